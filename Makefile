@@ -46,7 +46,7 @@ lint: $(INSTALLED)
 
 benchmark: java $(INSTALLED)
 	$(BIN)/pip install --quiet -e '.[peers]'
-	$(BIN)/python -m benchmarks $(CASES)
+	$(BIN)/python -m benchmarks --write $(CASES)
 
 java:
 	@"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" -version 2>&1 | grep -Eq 'version "(1[7-9]|[2-9][0-9])' || { \

@@ -14,8 +14,9 @@ from unittest.mock import patch
 from pyspark.sql import DataFrame, SparkSession
 
 import recsys_spark as rs
-from benchmarks.cases.als import mllib_method, our_method
+from benchmarks.cases.als import our_method
 from benchmarks.logs import STANDARD
+from benchmarks.peers import cached, mllib_method
 from benchmarks.trial import FOLDER, Case, Trial
 from recsys_spark.blocks.resources import BLOCKS
 from recsys_spark.models.catalogue import DEFAULT
@@ -78,21 +79,15 @@ def _rmse(predictions: DataFrame, test: DataFrame) -> str:
     return f"RMSE {errors.selectExpr('sqrt(avg(pow(prediction - rating, 2)))').first()[0]:.3f}"
 
 
-def _cached_log(trial: Trial) -> DataFrame:
-    log = STANDARD.read(trial).cache()
-    log.count()
-    return log
-
-
 def our_als(trial: Trial) -> None:
-    log, test = _cached_log(trial), STANDARD.read(trial, "test")
+    log, test = cached(STANDARD, trial), STANDARD.read(trial, "test")
     trial.spark.conf.set(BLOCKS, str(MANY_BLOCKS))
     model = trial.time(lambda: our_method(implicit=False).fit(log), repeats=1)
     trial.quality = _rmse(model.predict(test), test)
 
 
 def mllib_als(trial: Trial) -> None:
-    log, test = _cached_log(trial), STANDARD.read(trial, "test")
+    log, test = cached(STANDARD, trial), STANDARD.read(trial, "test")
     method = mllib_method(implicit=False).setNumBlocks(MANY_BLOCKS)
     model = trial.time(lambda: method.fit(log), repeats=1)
     trial.quality = _rmse(model.transform(test.drop("rating")), test)

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 from pyspark.mllib.common import callMLlibFunc
 from pyspark.mllib.linalg.distributed import CoordinateMatrix
-from scipy.sparse.linalg import svds
 
 import recsys_spark as rs
-from benchmarks.logs import STANDARD, Log
-from benchmarks.trial import Case, Trial
+from benchmarks.logs import FOR_RANKS, RANKS, STANDARD, Log
+from benchmarks.peers import scipy_svd
+from benchmarks.trial import Case, InSession, Trial
 
 LARGE = Log(users=1_000_000, items=500_000, ratings=20_000_000)
 
@@ -21,16 +21,18 @@ def quality(values: np.ndarray) -> str:
 def ours(log: Log, rank: int, solver: str, repeats: int, trial: Trial) -> None:
     method = rs.SVD(rank=rank, solver=solver)
     method.fit(log.read(trial).where("user % 20 = 0 AND item <= 2000")).close()
-    trial.quality = quality(trial.time(lambda: method.fit(log.read(trial)), repeats).singular_values)
+    trial.quality = quality(
+        trial.time(lambda: method.fit(log.read(trial).drop("time")), repeats).singular_values
+    )
 
 
-def row_matrix(rank: int, trial: Trial) -> None:
+def row_matrix(log: Log, rank: int, trial: Trial) -> None:
     """Rows are built, cached and factored in the JVM, and the ids are used as column numbers."""
 
     def decompose(where: str) -> np.ndarray:
-        entries = STANDARD.read(trial).where(where)
+        entries = log.read(trial).select("user", "item", "rating").where(where)
         # The Python constructor would take the entries through Python; the JVM's takes the DataFrame.
-        built = callMLlibFunc("createCoordinateMatrix", entries, STANDARD.users + 1, STANDARD.items + 1)
+        built = callMLlibFunc("createCoordinateMatrix", entries, log.users + 1, log.items + 1)
         matrix = CoordinateMatrix(built).toRowMatrix()
         matrix._java_matrix_wrapper._java_model.rows().cache()
         found = matrix.computeSVD(rank, computeU=True)
@@ -41,19 +43,25 @@ def row_matrix(rank: int, trial: Trial) -> None:
     trial.quality = quality(trial.time(lambda: decompose("true"), repeats=1))
 
 
-def scipy(rank: int, trial: Trial) -> None:
-    matrix = STANDARD.matrix().astype(np.float64)
-    trial.quality = quality(trial.time(lambda: svds(matrix, rank, tol=1e-4, random_state=0), repeats=1)[1])
+def rank_case(rank: int) -> Case:
+    contenders = {
+        "ours": InSession("svd", partial(ours, FOR_RANKS, rank, "auto", 1)),
+        "ours, through RowMatrix": InSession("svd", partial(ours, FOR_RANKS, rank, "rowmatrix", 1)),
+        "MLlib RowMatrix": InSession("RowMatrix", partial(row_matrix, FOR_RANKS, rank)),
+        "SciPy svds, from memory": InSession("SciPy", partial(scipy_svd, rank, FOR_RANKS)),
+    }
+    return Case(f"SVD, rank {rank}", contenders, FOR_RANKS.make)
 
 
 CASES = {
+    **{f"ranks/svd-{rank}": rank_case(rank) for rank in RANKS},
     "svd": Case(
         "SVD at rank 50",
         {
             "ours, Krylov": partial(ours, STANDARD, 50, "krylov", 3),
             "ours, through RowMatrix": partial(ours, STANDARD, 50, "rowmatrix", 1),
-            "MLlib RowMatrix": partial(row_matrix, 50),
-            "SciPy svds, from memory": partial(scipy, 50),
+            "MLlib RowMatrix": partial(row_matrix, STANDARD, 50),
+            "SciPy svds, from memory": partial(scipy_svd, 50, STANDARD),
         },
         STANDARD.make,
     ),
