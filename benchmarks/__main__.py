@@ -1,6 +1,7 @@
 """Run cases, one contender at a time, and print their tables."""
 
 import os
+from fnmatch import fnmatchcase
 from itertools import groupby
 
 import click
@@ -15,8 +16,9 @@ _FAMILIES = ", ".join(dict.fromkeys(name.split("/")[0] + "/*" * ("/" in name) fo
 @click.command(epilog=f"Cases: {_FAMILIES}")
 @click.argument("patterns", nargs=-1, metavar="[CASE]...")
 @click.option("--reuse", type=click.Choice(["peers", "all"]), help="Take these results from the last run.")
+@click.option("--only", default="*", metavar="PATTERN", help="Run only the contenders that fit.")
 @click.option("--write", is_flag=True, help="Put the results into the tables in docs/.")
-def main(patterns: tuple[str, ...], reuse: str | None, write: bool) -> None:
+def main(patterns: tuple[str, ...], reuse: str | None, only: str, write: bool) -> None:
     """A CASE is a name or a pattern, such as 'jobs/10m/*'. With none, it runs them all."""
     for pattern in patterns:
         if not matching([pattern]):
@@ -29,6 +31,8 @@ def main(patterns: tuple[str, ...], reuse: str | None, write: bool) -> None:
         names = [name for name in names if name not in skipped]
 
     def is_due(name: str, contender: str) -> bool:
+        if not fnmatchcase(contender, only):
+            return False
         return (
             not reuse or contender not in saved(name) or (reuse == "peers" and contender.startswith("ours"))
         )
@@ -41,7 +45,7 @@ def main(patterns: tuple[str, ...], reuse: str | None, write: bool) -> None:
         if contender:
             save(name, contender, result)
             click.echo(f"{name}, {contender}: {result['seconds']:.2f} s {result['quality']}", err=True)
-    for _, family in groupby(names, lambda name: name.rpartition("/")[0]):
+    for _, family in groupby(filter(tables.is_measured, names), lambda name: name.rpartition("/")[0]):
         print(tables.table(list(family)), end="\n\n")
     if write:
         tables.rewrite_manual()

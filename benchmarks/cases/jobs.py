@@ -98,14 +98,14 @@ class Calls:
             _write(model.recommend(), out)
 
     def predict(self, out: Path) -> None:
-        with rs.load(session(), self.model) as model:
+        with rs.load(session(), self.model, lazy=True) as model:
             _write(model.predict(rs.read_ratings(session(), self.pairs)), out)
 
     def similar(self, out: Path) -> None:
         _write(rs.similar(self._read(), metric="cosine"), out)
 
     def cluster(self, out: Path) -> None:
-        with rs.load(session(), self.model) as model:
+        with rs.load(session(), self.model, lazy=True) as model:
             _write(rs.cluster(model, CLUSTERS).members, out)
 
     def evaluate(self, out: Path) -> None:

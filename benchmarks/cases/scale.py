@@ -52,8 +52,9 @@ def shuffled_bytes(spark: SparkSession) -> int:
 
 
 def main_job(log: TextLog, trial: Trial) -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("recsys_spark").setLevel(logging.INFO)
+    """The log, which times each step, is left beside the data."""
+    logging.basicConfig(filename=f"{log.path}.log", filemode="w", format="%(asctime)s %(message)s")
+    logging.getLogger("recsys_spark").setLevel(logging.DEBUG)
     spark, fits = trial.spark, []
 
     def timed_fit(*arguments: Any, **options: Any) -> rs.Model:
