@@ -1,9 +1,12 @@
 """What a Python worker runs: a straight list of steps over the frames of one partition."""
 
 import gc
+import socket
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -59,6 +62,7 @@ def block_number() -> int:
 
 def as_task(work: Callable[[Iterable[bytes]], Iterable[Any]]) -> Callable[[Iterable[bytes]], Iterator[Any]]:
     def task(frames: Iterable[bytes]) -> Iterator[Any]:
+        _acknowledge_at_once()
         _tidy_worker()
         yield from work(frames)
         for _ in frames:  # Spark discards a worker that leaves input unread
@@ -66,6 +70,19 @@ def as_task(work: Callable[[Iterable[bytes]], Iterable[Any]]) -> Callable[[Itera
         _tidy_worker()
 
     return task
+
+
+def _acknowledge_at_once() -> None:
+    """Over TCP, the JVM holds back a task's input until its command is acknowledged, which Linux delays 40 ms."""
+    for connection in _connections():
+        with suppress(OSError, AttributeError):  # it is not TCP, or this is not Linux
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+@cache
+def _connections() -> list[socket.socket]:
+    """PySpark gives a task no other way to its worker's connection."""
+    return [each for each in gc.get_objects() if type(each) is socket.socket]
 
 
 def _tidy_worker() -> None:

@@ -6,6 +6,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from recsys_spark.blocks.resources import TASK_MEMORY
+from recsys_spark.blocks.warming import start_worker
 from recsys_spark.errors import InputError
 from recsys_spark.storage.classic import NO_CONNECT, require_classic
 
@@ -29,15 +31,28 @@ _ANYWHERE = {
     "spark.api.mode": "classic",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes times in nanoseconds
+    "spark.shuffle.sort.bypassMergeThreshold": "0",  # the bypass writes every byte twice
 }
 _IN_LOCAL_MODE = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
-    # Loopback TCP stalls each task for 40 ms.
+    # Faster than loopback TCP, where Spark has them.
     "spark.python.unix.domain.socket.enabled": str(hasattr(socket, "AF_UNIX")).lower(),
+    "spark.sql.files.maxPartitionBytes": "64m",  # with few cores, one last large task leaves the rest idle
     "spark.shuffle.compress": "false",  # factors do not compress, and there is no network to spare
+    # The workers keep up to 1 GB that they have freed: fresh pages can cost more than the arithmetic on them.
+    "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),
 }
+_JVM_OPTIONS = [
+    # The optimising compiler would spend a core on Spark's planner. These leave it the loops over rows.
+    "-XX:Tier4InvocationThreshold=100000",
+    "-XX:Tier4MinInvocationThreshold=12000",
+    "-XX:Tier4CompileThreshold=300000",
+    "-XX:Tier4BackEdgeThreshold=400000",
+    *["-XX:+UseTransparentHugePages"] * (sys.platform == "linux"),
+]
 
 
 @contextmanager
@@ -49,9 +64,21 @@ def session(name: str, settings: dict[str, str], verbose: bool = False) -> Itera
         return
     spark = start(name, settings, verbose)
     try:
-        yield spark
+        with ThreadPoolExecutor() as background:
+            if spark.sparkContext._jsc.isLocal():
+                background.submit(start_worker, spark)
+            yield spark
     finally:
-        spark.stop()
+        _stop(spark)
+
+
+def _stop(spark: SparkSession) -> None:
+    """PySpark would wait a second for the thread that serves accumulators, which ends with the process anyway."""
+    context: Any = spark.sparkContext
+    server, context._accumulatorServer = context._accumulatorServer, None
+    spark.stop()
+    if server and isinstance(server.server_address, str):
+        Path(server.server_address).unlink(missing_ok=True)
 
 
 def start(name: str, settings: dict[str, str], verbose: bool = False) -> SparkSession:
@@ -86,6 +113,7 @@ def _sized_to_this_machine() -> dict[str, str]:
     return {
         "spark.master": "local[*]",
         "spark.driver.memory": f"{max(megabytes // 3, 1024)}m",
+        "spark.driver.defaultJavaOptions": " ".join(_JVM_OPTIONS),
         TASK_MEMORY: str(max(megabytes // 2 // cores, 256)),
     }
 
