@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from recsys_spark.kernels.compiling import kernel
@@ -15,6 +16,8 @@ from recsys_spark.kernels.meetings import Groups, Heaps, beats_worst, fetch, pro
 from recsys_spark.kernels.packing import starts_of
 
 DOT, COSINE, JACCARD, EUCLIDEAN = range(4)
+_RUN = 64  # slots that are checked at once, by SIMD
+_SLOTS_PER_PRODUCT = 8  # that can be checked so in the time that it takes to go back to one
 
 
 class Formula(NamedTuple):
@@ -40,6 +43,7 @@ class _Index(NamedTuple):
     slots: np.ndarray
     values: np.ndarray
     sums: np.ndarray  # per slot: the dot product with the query, and as the imaginary part their overlap
+    sizes: np.ndarray  # per slot
 
 
 @kernel
@@ -49,6 +53,7 @@ def _fill(index: _Index, rows: SizedRows, members: np.ndarray) -> None:
             index.ends[np.uint32(rows.indices[at])] -= 1  # a count, until the column has a place
     free = 0
     for slot, member in enumerate(members):
+        index.sizes[slot] = rows.sizes[member]
         for at in range(np.uint64(rows.indptr[member]), np.uint64(rows.indptr[member + 1])):
             column = np.uint32(rows.indices[at])
             end = index.ends[column]
@@ -99,10 +104,11 @@ def _accumulate(index: _Index, queries: SizedRows, row: int) -> int:
 
 
 @kernel
-def _score(formula: Formula, sums: complex, size: float, other: float) -> np.float32:
+def _fraction(formula: Formula, sums: complex, size: float, other: float) -> tuple[float, float]:
+    """A pair's score, before the division."""
     product, overlap = sums.real, sums.imag
     if formula.kind == EUCLIDEAN:
-        return np.float32(min(2 * product - size - other, 0.0))
+        return min(2 * product - size - other, 0.0), 1.0
     above, below = product, 1.0
     if formula.kind == COSINE:
         below = size * other
@@ -110,44 +116,60 @@ def _score(formula: Formula, sums: complex, size: float, other: float) -> np.flo
         above, below = overlap, size + other - overlap
     if formula.shrinkage:
         above, below = above * overlap, below * (overlap + formula.shrinkage)
+    return above, below
+
+
+@kernel
+def _score(formula: Formula, sums: complex, size: float, other: float) -> np.float32:
+    above, below = _fraction(formula, sums, size, other)
     return np.float32(above / below)
 
 
 @kernel
 def _rank(
-    index: _Index,
-    queries: SizedRows,
-    row: int,
-    sizes: np.ndarray,
-    members: np.ndarray,
-    formula: Formula,
-    heaps: Heaps,
+    index: _Index, queries: SizedRows, row: int, members: np.ndarray, formula: Formula, heaps: Heaps
 ) -> None:
     """Propose the indexed members to one query."""
     products = _accumulate(index, queries, row)
-    sums, size, least = index.sums, queries.sizes[row], max(formula.min_overlap, 1)
+    sums, sizes, size, least = index.sums, index.sizes, queries.sizes[row], max(formula.min_overlap, 1)
 
-    def settle(slot: int) -> None:
-        if sums[slot].imag >= least:
-            score = _score(formula, sums[slot], size, sizes[members[slot]])
-            if score >= heaps.scores[row, 0]:
-                propose(heaps, row, score, heaps.names[members[slot]])
-        sums[slot] = 0
+    def floor() -> float:
+        """Just under the list's worst score, so that rounding hides no tie."""
+        worst = np.float64(heaps.scores[row, 0])
+        return worst - 1e-6 * abs(worst) - 1e-37
+
+    def reaches(slot: Any, bar: float) -> bool:
+        above, below = _fraction(formula, sums[slot], size, sizes[slot])
+        return (above >= bar * below) & (sums[slot].imag >= least)
+
+    def put_forward(slot: Any) -> None:
+        propose(heaps, row, _score(formula, sums[slot], size, sizes[slot]), heaps.names[members[slot]])
 
     if formula.min_overlap == 0:  # of those that share nothing, the first to fail is the last to try
         for slot, member in enumerate(members):
             if sums[slot].imag == 0:
-                score = _score(formula, 0j, size, sizes[member])
+                score = _score(formula, 0j, size, sizes[slot])
                 if not beats_worst(heaps, row, score, heaps.names[member]):
                     break
                 propose(heaps, row, score, heaps.names[member])
-    if products > len(members):
-        for slot in range(len(members)):
-            settle(slot)
+    if products * _SLOTS_PER_PRODUCT > len(members):
+        for start in range(np.uint64(0), np.uint64(len(members)), np.uint64(_RUN)):
+            promising, bar = np.uint64(0), floor()
+            for step in range(np.uint64(_RUN)):
+                promising |= np.uint64(reaches(start + step, bar)) << step
+            while promising:
+                put_forward(start + trailing_zeros(promising))
+                promising &= promising - np.uint64(1)
+            for step in range(np.uint64(_RUN)):
+                sums[start + step] = 0
     else:
+        bar = floor()
         for column in queries.indices[queries.indptr[row] : queries.indptr[row + 1]]:
             for slot in index.slots[index.begins[column] : index.ends[column]]:
-                settle(slot)
+                if reaches(slot, bar):
+                    put_forward(slot)
+                    bar = floor()
+                sums[slot] = 0
 
 
 @kernel
@@ -167,7 +189,7 @@ def _meet(
         if len(rows) and not alone:
             _fill(index, candidates, members)
             for row in rows:
-                _rank(index, queries, row, candidates.sizes, members, formula, heaps)
+                _rank(index, queries, row, members, formula, heaps)
             _clear(index, candidates, members)
 
 
@@ -185,11 +207,13 @@ def meet_sparse(
     A group must be in order of key, and for EUCLIDEAN of size before that.
     """
     entries = np.diff(starts_of(np.diff(candidates.indptr)[groups.rows])[groups.starts]).max(initial=0)
+    slots = np.diff(groups.starts).max(initial=0) + _RUN
     index = _Index(
         np.zeros(width, np.int64),
         np.zeros(width, np.int64),
         np.empty(entries, np.uint32),
         np.empty(entries, np.float32),
-        np.zeros(np.diff(groups.starts).max(initial=0), np.complex128),
+        np.zeros(slots, np.complex128),
+        np.zeros(slots),
     )
     _meet(queries, candidates, askers, groups, formula, heaps, index)

@@ -17,8 +17,8 @@ def sweep_candidates(problem: Problem) -> Sharded[Lists]:
     search, skip_self, blocks = problem.search, problem.skip_self, problem.queries.blocks
 
     def post(own: Rows) -> Iterator[tuple[int, Rows]]:
-        for tile in map(own.take, own.tiles()):
-            yield from ((block, tile) for block in range(blocks) if block != block_number())
+        """Whole, since the queries are gone through once for each piece."""
+        return ((block, own) for block in range(blocks) if block != block_number())
 
     def search_all(queries: Rows, lists: Lists, own: Rows, others: Iterable[Rows]) -> Lists:
         lists.consider(queries, own, search, skip_self)
