@@ -53,17 +53,30 @@ def pack_by_user(
     )
 
 
+def transposed(
+    blocks: Sharded[Block], row_ids: Sharded[pa.Array], column_type: pa.DataType | None = None
+) -> Sharded[Block]:
+    """The columns as rows, in their owners' blocks, where each of `row_ids` has a row even if it is empty."""
+    count = blocks.blocks
+
+    def pack(own: pa.Array, pieces: Iterable[Entries]) -> Block:
+        return Block.pack([Entries.none(own, pa.array([], column_type or own.type)), *pieces])
+
+    return row_ids.map(pack, blocks.send(lambda block: block.entries().transposed().by_owner(count)))
+
+
 class RatingMatrix:
     """Users by items, in blocks of whole users. It holds Spark's storage until `close`.
 
     `items` has each block's own items: `id`, and `count`, the number of users who have it.
     """
 
-    def __init__(self, by_user: Sharded[Block], layout: Layout, kind: Kind) -> None:
+    def __init__(self, by_user: Sharded[Block], layout: Layout, kind: Kind, rows: int | None = None) -> None:
         self.layout = layout
         self.by_user, of_users = by_user.pin_reporting(partial(measure_users, kind))
         self.items, of_items = _count_items(self.by_user, layout).pin_reporting(measure_items)
         self.summary = summarise(kind, of_users, of_items)
+        self.rows = rows or self.summary.ratings  # before repeated pairs were merged
         self._routes: Routes | None = None
         self._grids: dict[int, Grid] = {}
 
@@ -85,7 +98,7 @@ class RatingMatrix:
             census = reduce(add, parts)
             kind = census.settle_kind(kind or declared_kind(log))
             blocks = blocks or choose_blocks(log.sparkSession, census.shape, width)
-            return cls(pack_by_user(chunks, layout, blocks, repeats_of(kind)), layout, kind)
+            return cls(pack_by_user(chunks, layout, blocks, repeats_of(kind)), layout, kind, census.rows)
         finally:
             chunks.release()
 
@@ -101,6 +114,10 @@ class RatingMatrix:
         """A new matrix of the cells that `keep` marks in each block."""
         kept = self.by_user.map(lambda block: block.where(keep(block)))
         return RatingMatrix(kept, self.layout, self.summary.kind)
+
+    def by_item(self, cells: Sharded[Block] | None = None) -> Sharded[Block]:
+        """All of the matrix, or some `cells` of its blocks, with a row for each row of `items`."""
+        return transposed(cells or self.by_user, self.items.map(keyed.ids_of), self.layout.user)
 
     def grid(self, width: int) -> Grid:
         """The matrix by user and by item, with the routes between them for factors of `width` numbers."""

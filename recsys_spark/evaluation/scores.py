@@ -80,7 +80,7 @@ class _Examiner:
         maker = ListMaker(self.name, scorer, users, truth.held.row_ids, criteria.top) if wants_lists else None
         predictor = Predictor(scorer, users, truth.held, self.scale) if self.scale and wants_ratings else None
         sampled = np.flatnonzero((tickets(truth) <= self.last_sampled) & (only in (None, "auc")))
-        known, dense = [], []
+        known, dense, few = [], [], users.only(truth.rows[sampled])
         for tile in tiles:
             if maker:
                 maker.consider(tile)
@@ -89,7 +89,7 @@ class _Examiner:
             known.append(_known_items(tile, wanted=len(sampled) > 0))
             if len(known[-1]):
                 rated = tile.filter(tile["count"].to_numpy() > 0)
-                dense.append(scorer.terms(users, rated).dense(truth.rows[sampled]))
+                dense.append(scorer.terms(few, rated).dense(np.arange(len(sampled))))
 
         lists, catalogue = maker.finish() if maker else None, pa.concat_tables(known)
         terms: PerUser = list_terms(lists, truth, criteria) if lists else {}

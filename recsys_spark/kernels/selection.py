@@ -100,6 +100,7 @@ def offer_products(
     through: tuple[np.ndarray, np.ndarray, np.ndarray],
     onto: tuple[np.ndarray, np.ndarray, np.ndarray],
     dense: tuple[np.ndarray, np.ndarray],
+    bounds: tuple[np.ndarray, np.ndarray, np.ndarray],
     tile_keys: np.ndarray,
     barred: np.ndarray,
     room: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -107,8 +108,9 @@ def offer_products(
 ) -> None:
     """Offer heap `users[i]` the non-zeros of row `rows[i]` of the CSR product `through` @ `onto`, and bar them.
 
-    Each gets its cell of the padded product `dense[0]` @ `dense[1]`ᵀ added. If `dense[1]` is empty, only
-    positive scores are offered. `room` is zeroed floats, zeroed flags and integers, one more than the columns.
+    Each gets its cell of the padded product `dense[0]` @ `dense[1]`ᵀ added, which is at most
+    `bounds[0][user] * bounds[1][column] + bounds[2][column]`. If `dense[1]` is empty, only positive scores are
+    offered. `room` is zeroed floats, zeroed flags and integers, one more than the columns.
     """
     sums, reached, touched = room
     for i in range(len(users)):
@@ -121,16 +123,18 @@ def offer_products(
                 touched[count] = j  # with no branch: it could not be predicted
                 count += np.uint64(1 - reached[j])
                 reached[j] = 1
+        norm, worst = bounds[0][user], scores[user, 0]
         for n in range(count):
             j = np.uint32(touched[n])
             score = sums[j]
-            if len(dense[1]):
-                score += dot(load(dense[0], user, lines), load(dense[1], j, lines))
             if (
-                score >= scores[user, 0]
+                score + (norm * bounds[1][j] + bounds[2][j]) >= worst
                 and barred[i, j >> 3] >> (j & 7) & 1 == 0
-                and (len(dense[1]) or score > 0)
             ):
-                offer(scores, keys, user, score, tile_keys[j])
+                if len(dense[1]):
+                    score += dot(load(dense[0], user, lines), load(dense[1], j, lines))
+                if len(dense[1]) or score > 0:
+                    offer(scores, keys, user, score, tile_keys[j])
+                    worst = scores[user, 0]
             sums[j], reached[j] = 0, 0
             barred[i, j >> 3] |= 1 << (j & 7)

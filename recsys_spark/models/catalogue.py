@@ -1,11 +1,13 @@
 """Every method by name, and models by path."""
 
 import re
+from functools import partial
 
 from pyspark.sql import SparkSession
 
 from recsys_spark.blocks import keyed
 from recsys_spark.blocks.matrix import RatingMatrix
+from recsys_spark.blocks.resources import Shape, choose_blocks
 from recsys_spark.blocks.summary import Summary
 from recsys_spark.errors import InputError
 from recsys_spark.models.hybrid import Hybrid
@@ -29,8 +31,11 @@ def recommender(spec: str | Recommender | None) -> Recommender:
     return Hybrid(parts=parts) if len(parts) > 1 else spelled(parts[0], METHODS)
 
 
-def load(spark: SparkSession, path: PathLike) -> Model:
-    """Read a saved model, or that of a `run` folder, into Spark's storage."""
+def load(spark: SparkSession, path: PathLike, *, lazy: bool = False) -> Model:
+    """Read a saved model, or that of a `run` folder, into Spark's storage.
+
+    If `lazy`, its interactions are read only when something needs them, so its files must stay until then.
+    """
     manifest, frames = read_model(spark, path)
     try:
         method = METHODS[manifest.pop("model")](**manifest.pop("settings"))
@@ -38,8 +43,10 @@ def load(spark: SparkSession, path: PathLike) -> Model:
     except (KeyError, TypeError) as error:
         raise InputError(f"The model at {path} is damaged: model.json lacks or garbles {error}.") from None
     del manifest["format_version"]
-    ratings = RatingMatrix.pack(frames["interactions"], width=method.width, kind=summary.kind)
-    users, items = (keyed.distribute(frames[side], ratings.blocks) for side in ("users", "items"))
+    blocks = choose_blocks(spark, Shape(summary.users, summary.items, summary.ratings), method.width)
+    pack = partial(RatingMatrix.pack, frames["interactions"], kind=summary.kind, blocks=blocks)
+    ratings = pack if lazy else pack()
+    users, items = (keyed.distribute(frames[side], blocks) for side in ("users", "items"))
     return method.model_class(
         method, scorer, users.map(Tables, items).pin(), ratings, summary, manifest, owns_ratings=True
     )

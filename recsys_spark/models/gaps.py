@@ -21,6 +21,7 @@ from recsys_spark.kernels.packing import take
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.linalg.operator import Columns, Operator, Rows
 from recsys_spark.models.baseline import Baseline
+from recsys_spark.models.recommender import Training
 from recsys_spark.scoring.fitted import Tables
 
 Missing = Literal["zero", "user-mean", "item-mean", "baseline"]
@@ -157,7 +158,7 @@ class Treatment:
         sums = ratings.routes.total(ratings.by_user.map(lambda block: (block.cells.column_sums(), NO_SUM)))
         margins = ratings.by_user.map(both, ratings.items, *([sums] if by_means else []))
         if self.missing == "baseline":
-            return margins.map(with_biases, Baseline().fit(ratings).tables.as_waypoint())
+            return margins.map(with_biases, Baseline().fit_as_part(Training(ratings)).tables.as_waypoint())
         return margins
 
     def _by_means(self, counts: np.ndarray, sums: np.ndarray, of_users: bool) -> Margins:

@@ -172,7 +172,9 @@ def _fit_parts(
         method = simple_method(spelling)
         items = training.items if method.name == "content" else None
         models.append(
-            method.fit(training.ratings, items, warm_start=_earlier_part(training.earlier, number, spelling))
+            method.fit_as_part(
+                Training(training.ratings, items, _earlier_part(training.earlier, number, spelling))
+            )
         )
     first, *rest = (model.tables.as_waypoint() for model in models)
     parts = tuple(model.scorer for model in models)
@@ -211,10 +213,12 @@ def _learned(own: Tables) -> Learned:
 def _weighted(
     blend: BlendScorer, tables: Sharded[Tables], known: RatingMatrix, held: Sharded[Block], unseen: bool
 ) -> BlendScorer:
-    users, items = (
-        tables.map(lambda own, history: Users(own.users, history), known.by_user),
-        tables.map(attrgetter("items")),
-    )
+    def tested(own: Tables, history: Block, sample: Block) -> Users:
+        return Users(own.users, history).only(
+            np.flatnonzero(ids.positions(history.row_ids, sample.row_ids) >= 0)
+        )
+
+    users, items = tables.map(tested, known.by_user, held), tables.map(attrgetter("items"))
     offered = users.map(partial(blending.candidates, blend), held, sweep(items))
     evidence = blending.Evidence.join(
         users.map(partial(blending.gather_evidence, blend), held, offered, sweep(items)).collect()

@@ -53,7 +53,7 @@ class Interpolation(Recommender):
     def _fit(self, training: Training) -> Fit:
         ratings, summary = training.ratings, training.ratings.summary
         size = {"neighbors": self.neighbors, "stored": self.neighbors}
-        nearest = ItemKNN(use="ratings", shrinkage=self.shrinkage, **size).fit(ratings)
+        nearest = ItemKNN(use="ratings", shrinkage=self.shrinkage, **size).fit_as_part(Training(ratings))
         tables, length = nearest.tables.as_waypoint(), -(-self.neighbors // 4) * 4
         problem = _Problem(ratings, nearest.tables, length)
 

@@ -11,11 +11,10 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from recsys_spark.blocks import keyed
 from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.keyed import Columns
-from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.sharded import Sharded
 from recsys_spark.blocks.summary import Strength, Summary
 from recsys_spark.blocks.sweeping import sweep
-from recsys_spark.blocks.thinning import thinned_by_item
+from recsys_spark.blocks.thinning import thinned
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.packing import take
 from recsys_spark.models.baseline import Baseline
@@ -31,7 +30,7 @@ from recsys_spark.models.neighbor_lists import (
 )
 from recsys_spark.models.recommender import Fit, Learned, Range, Recommender, Training
 from recsys_spark.neighbors.rows import SparseRows
-from recsys_spark.neighbors.search import by_item, searching
+from recsys_spark.neighbors.search import searching
 from recsys_spark.neighbors.settings import Search
 from recsys_spark.scoring.explanations import Explainer, Reasons, by_products
 from recsys_spark.scoring.neighborhood import NeighborScorer
@@ -80,6 +79,8 @@ class KNN(Recommender):
         "auto", description="How to search: exact, lsh, or whichever costs less."
     )
     recall: float = Field(0.9, gt=0, le=1, description="The share of the true neighbours that lsh must find.")
+    most_per_user: PositiveInt
+    most_per_item: PositiveInt
 
     @property
     def width(self) -> int:
@@ -102,7 +103,7 @@ class KNN(Recommender):
     def _fit(self, training: Training) -> Fit:
         ratings = training.ratings
         scorer = self._scorer(ratings.summary)
-        base = Baseline().fit(ratings).tables if scorer.predicts_ratings else None
+        base = Baseline().fit_as_part(Training(ratings)).tables if scorer.predicts_ratings else None
         users = ratings.by_user.map(
             lambda block: pa.table({"id": block.row_ids, "count": block.cells.counts})
         )
@@ -112,20 +113,19 @@ class KNN(Recommender):
             )
         items = base.map(attrgetter("items")) if base else ratings.items
 
-        transposed = self._by_item(ratings)
+        compared = thinned(ratings, self.most_per_user, self.most_per_item)
         if self.of_items:
-            found = self._neighbors(scorer, ratings.summary, rated(transposed, items, users), items)
+            found = self._neighbors(
+                scorer, ratings.summary, rated(ratings.by_item(compared), items, users), items
+            )
             both = users.map(lambda u, i, near: Learned(_bias(u), _bias(i) | near), items, found)
             return Fit(scorer, both.releasing(base or users))
 
         def learned(u: pa.Table, i: pa.Table, near: Columns, block: Block) -> Learned:
             return Learned(_bias(u) | near, _bias(i) | _raters(block))
 
-        found = self._neighbors(scorer, ratings.summary, rated(ratings.by_user, users, items), users)
-        return Fit(scorer, users.map(learned, items, found, transposed).releasing(base or users))
-
-    def _by_item(self, ratings: RatingMatrix) -> Sharded[Block]:
-        return by_item(ratings.by_user, ratings.layout)
+        found = self._neighbors(scorer, ratings.summary, rated(compared, users, items), users)
+        return Fit(scorer, users.map(learned, items, found, ratings.by_item()).releasing(base or users))
 
     def _neighbors(
         self,
@@ -215,9 +215,6 @@ class ItemKNN(KNN):
         1_000_000, description="An item with more users is compared by a sample of about this many."
     )
 
-    def _by_item(self, ratings: RatingMatrix) -> Sharded[Block]:
-        return thinned_by_item(ratings, self.most_per_user, self.most_per_item)
-
     def _explainer(self, scorer: Scorer, summary: Summary, items: Sharded[pa.Table]) -> Explainer:
         return by_products(scorer, are_items=True)
 
@@ -227,6 +224,13 @@ class UserKNN(KNN):
 
     name: ClassVar[str] = "user-knn"
     of_items: ClassVar[bool] = False
+
+    most_per_user: PositiveInt = Field(
+        1_000_000, description="A user with more items is compared by a sample of about this many."
+    )
+    most_per_item: PositiveInt = Field(
+        20_000, description="An item with more users adds to similarities with a sample of about this many."
+    )
 
     def _explainer(self, scorer: Scorer, summary: Summary, items: Sharded[pa.Table]) -> Explainer:
         """A neighbour's vote is shared among the items that both have, so that no other user is named."""

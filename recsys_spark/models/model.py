@@ -1,7 +1,7 @@
 """A fitted model of any method: lists, predictions and saving."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from operator import attrgetter
@@ -20,10 +20,11 @@ from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.merging import merge, with_ids_like
 from recsys_spark.blocks.sharded import Sharded
 from recsys_spark.blocks.summary import Summary
+from recsys_spark.blocks.titles import titles_of
 from recsys_spark.errors import InputError
 from recsys_spark.models.folding import fold_in
 from recsys_spark.neighbors.settings import Request, Side, Using
-from recsys_spark.neighbors.similar import among_learned, titles_of
+from recsys_spark.neighbors.similar import among_learned
 from recsys_spark.scoring.fitted import Fitted, Tables
 from recsys_spark.scoring.lists import Rules
 from recsys_spark.scoring.scorer import Scorer, Users
@@ -46,12 +47,12 @@ class Model:
         recommender: "Recommender",
         scorer: Scorer,
         tables: Sharded[Tables],
-        ratings: RatingMatrix,
+        ratings: RatingMatrix | Callable[[], RatingMatrix],
         trained_on: Summary,
         details: dict[str, Any],
         owns_ratings: bool,
     ) -> None:
-        self.recommender, self.scorer, self.ratings, self.details = recommender, scorer, ratings, details
+        self.recommender, self.scorer, self._ratings, self.details = recommender, scorer, ratings, details
         self.trained_on = trained_on  # the ratings before any were folded in
         self._tables: Sharded[Tables] | None = tables
         self._owns_ratings = owns_ratings
@@ -63,9 +64,19 @@ class Model:
         return self._tables
 
     @property
+    def ratings(self) -> RatingMatrix:
+        if not isinstance(self._ratings, RatingMatrix):
+            self._ratings = self._ratings()
+        return self._ratings
+
+    @property
     def fitted(self) -> Fitted:
+        return self._fitted(
+            self.tables.map(lambda own, history: Users(own.users, history), self.ratings.by_user)
+        )
+
+    def _fitted(self, users: Sharded[Users]) -> Fitted:
         summary = self.trained_on
-        users = self.tables.map(lambda own, history: Users(own.users, history), self.ratings.by_user)
         scale = (summary.low, summary.high) if self.scorer.predicts_ratings else None
         return Fitted(self.recommender.name, self.scorer, users, self.tables.map(attrgetter("items")), scale)
 
@@ -102,7 +113,7 @@ class Model:
             if new_ratings is not None:
                 raise InputError("Give liked items or new ratings, not both.")
             items = F.explode(F.lit(list(_spelled(liked)))).alias("item")
-            rows = self.ratings.spark.range(0, 1, 1, 1).select(F.lit(NEW_USER).alias("user"), items)
+            rows = self.tables.spark.range(0, 1, 1, 1).select(F.lit(NEW_USER).alias("user"), items)
             new_ratings = rows.withColumn("rating", F.lit(self.trained_on.liked))
         with nullcontext(self) if new_ratings is None else self.fold_in(new_ratings) as model:
             fitted = model.fitted
@@ -127,7 +138,9 @@ class Model:
 
         A rating is clipped to the scale. An unknown id gets a finite value with the source `fallback`.
         """
-        return self.fitted.predict(pairs)
+        if self.scorer.predicts_from_history:
+            return self.fitted.predict(pairs)
+        return self._fitted(self.tables.map(lambda own: Users.without_history(own.users))).predict(pairs)
 
     def fold_in(self, new_ratings: DataFrame) -> Self:
         """A new model that also has these `user, item[, rating]`, with no refit.
@@ -179,7 +192,7 @@ class Model:
 
         `using` is the model's `vectors` or its `ratings`. For the settings, see `recsys_spark.similar`.
         """
-        titles = titles_of(items, self.ratings.blocks) or self.titles
+        titles = titles_of(items, self.tables.blocks) or self.titles
         return self._similar("items", using, Request(top=top, **settings), titles)
 
     def similar_users(self, top: int = 10, *, using: Using = "auto", **settings: Any) -> DataFrame:
@@ -190,7 +203,9 @@ class Model:
         self, of: Side, using: Using, request: Request, titles: Sharded[pa.Table] | None
     ) -> DataFrame:
         explicit = self.scorer.vectors_predict_ratings
-        return among_learned(self.vectors(of), self.ratings, titles, explicit, of, using, request)
+        return among_learned(
+            self.vectors(of), lambda: self.ratings, self.trained_on, titles, explicit, of, using, request
+        )
 
     @property
     def users(self) -> DataFrame:
@@ -218,15 +233,15 @@ class Model:
             **self.details,
         }
         tables = {"users": self.users, "items": self.items, "interactions": self.ratings.to_frame()}
-        write_model(self.ratings.spark, path, manifest, tables, overwrite=overwrite, files=files)
+        write_model(self.tables.spark, path, manifest, tables, overwrite=overwrite, files=files)
 
     def close(self) -> None:
         """Free the model's storage. Lists and predictions already made stay usable."""
         if self._tables is not None:
             self._tables.release()
             self._tables = None
-            if self._owns_ratings:
-                self.ratings.close()
+            if self._owns_ratings and isinstance(self._ratings, RatingMatrix):
+                self._ratings.close()
 
     def __enter__(self) -> "Model":
         return self

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks import keyed
-from recsys_spark.blocks.block import Block, Entries
+from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.keyed import Columns
+from recsys_spark.blocks.matrix import transposed
 from recsys_spark.blocks.sharded import Sharded
 from recsys_spark.blocks.sweeping import sweep
 
@@ -63,9 +65,4 @@ def with_biases(nearest: Block, tiles: Iterable[pa.Table]) -> Columns:
 
 def reversed_lists(nearest: Sharded[Block]) -> Sharded[Block]:
     """For each row, the rows that list it. So each of a user's items has the same number of votes to give."""
-    blocks = nearest.blocks
-
-    def pack(own: Block, pieces: Iterable[Entries]) -> Block:
-        return Block.pack([Entries.none(own.row_ids, own.row_ids[:0]), *pieces])
-
-    return nearest.map(pack, nearest.send(lambda own: own.entries().transposed().by_owner(blocks)))
+    return transposed(nearest, nearest.map(attrgetter("row_ids")))

@@ -20,6 +20,7 @@ from recsys_spark.blocks.keyed import Columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.sharded import Sharded
 from recsys_spark.blocks.summary import Summary
+from recsys_spark.blocks.titles import titles_of
 from recsys_spark.errors import InputError
 from recsys_spark.models.folding import Folding
 from recsys_spark.models.item_terms import describes, feature_columns
@@ -122,22 +123,29 @@ class Recommender(Settings):
             if not isinstance(ratings, RatingMatrix):
                 ratings = on_failure.enter_context(RatingMatrix.pack(ratings, width=self.width))
             log.info(f"Fitting {self} to {ratings.summary}")
-            fit = self._fit(training := Training(ratings, items, warm_start))
-            tables = fit.learned.map(_tables, ratings.by_user, ratings.items)
-            if items is not None:
-                tables = _with_titles(
-                    _with_profiles(tables, items, ratings) if self._is_backed_up(items) else tables, items
-                )
-            elif warm_start:
-                tables = tables.map(_with_descriptions, training.earlier_rows("items"))
-            tables, losses = tables.pin_reporting(attrgetter("losses"))
+            model = self._model(Training(ratings, items, warm_start), owned)
             if owned:
                 ratings.release_grids()
             on_failure.pop_all()
+        return model
+
+    def fit_as_part(self, training: Training) -> Model:
+        """As a step in another method's fit, which the log need not hear of."""
+        log.debug(f"Fitting its part {self}")
+        return self._model(training, owns_ratings=False)
+
+    def _model(self, training: Training, owns_ratings: bool) -> Model:
+        ratings, items, fit = training.ratings, training.items, self._fit(training)
+        tables = fit.learned.map(_tables, ratings.by_user, ratings.items)
+        if items is not None and self._is_backed_up(items):
+            tables = _with_profiles(tables, items, ratings)
+        if titles := titles_of(items, ratings.blocks):
+            tables = tables.map(_with_titles, titles)
+        if items is None and training.earlier:
+            tables = tables.map(_with_descriptions, training.earlier_rows("items"))
+        tables, losses = tables.pin_reporting(attrgetter("losses"))
         details = fit.details | ({"loss": np.sum(losses, axis=0).tolist()} if len(losses[0]) else {})
-        return self.model_class(
-            self, fit.scorer, tables, ratings, ratings.summary, details, owns_ratings=owned
-        )
+        return self.model_class(self, fit.scorer, tables, ratings, ratings.summary, details, owns_ratings)
 
     def _is_backed_up(self, items: DataFrame) -> bool:
         return self.personal and self.needs_backup and describes(items)
@@ -172,12 +180,5 @@ def _with_descriptions(own: Tables, earlier: pa.Table) -> Tables:
     return Tables(own.users, keyed.joined(keyed.ids_of(own.items), own.items, described), own.losses)
 
 
-def _with_titles(tables: Sharded[Tables], items: DataFrame) -> Sharded[Tables]:
-    if "title" not in items.columns:
-        return tables
-
-    def attach(own: Tables, titles: pa.Table) -> Tables:
-        return Tables(own.users, keyed.joined(keyed.ids_of(own.items), own.items, titles), own.losses)
-
-    titles = items.select(items["item"].alias("id"), items["title"].cast("string"))
-    return tables.map(attach, keyed.distribute(titles, tables.blocks))
+def _with_titles(own: Tables, titles: pa.Table) -> Tables:
+    return Tables(own.users, keyed.joined(keyed.ids_of(own.items), own.items, titles), own.losses)

@@ -1,15 +1,13 @@
 """The nearest candidates for every query, by whichever method suits."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from operator import itemgetter
 
 import pyarrow as pa
 
-from recsys_spark.blocks.block import Block, Entries
-from recsys_spark.blocks.matrix import Layout
 from recsys_spark.blocks.sharded import Sharded
 from recsys_spark.errors import InputError
 from recsys_spark.neighbors.census import Census
@@ -18,7 +16,7 @@ from recsys_spark.neighbors.lists import Lists
 from recsys_spark.neighbors.lsh import hashed_search
 from recsys_spark.neighbors.planning import hashes_for
 from recsys_spark.neighbors.problem import Problem
-from recsys_spark.neighbors.rows import Rows, SparseRows
+from recsys_spark.neighbors.rows import Rows
 from recsys_spark.neighbors.settings import Search
 
 log = logging.getLogger(__name__)
@@ -70,25 +68,6 @@ def searching(
 
         undefined = ask.census.undefined
         yield Found(lists.map(tabulate, names), method, recall, ask.census.rows + undefined, undefined)
-
-
-def nearest_rows(blocks: Sharded[Block], search: Search) -> Sharded[pa.Table]:
-    """`id, neighbors, similarities` for each row of each block, in its order, with the best first.
-
-    No row is its own neighbour, and a list may be short or empty. The result is pinned: release it.
-    """
-    with searching(blocks.map(SparseRows.of), search) as found:
-        return found.lists.pin()
-
-
-def by_item(by_user: Sharded[Block], layout: Layout) -> Sharded[Block]:
-    """The same cells with items as rows. The blocks line up, row by row, with `RatingMatrix.items`."""
-    blocks = by_user.blocks
-
-    def pack(pieces: Iterable[Entries]) -> Block:
-        return Block.pack([layout.no_entries().transposed(), *pieces])
-
-    return by_user.send(lambda block: block.entries().transposed().by_owner(blocks)).map(pack)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Neighbours as a DataFrame, with the defaults that suit each kind of vector."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from operator import itemgetter
 from typing import Any, get_args
@@ -14,15 +14,15 @@ from pyspark.sql import DataFrame
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.arrow import to_frame
 from recsys_spark.blocks.block import Block
-from recsys_spark.blocks.decoding import require_columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.sharded import Sharded
 from recsys_spark.blocks.summary import Summary
 from recsys_spark.blocks.sweeping import sweep
+from recsys_spark.blocks.titles import titles_of
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.packing import starts_of
 from recsys_spark.neighbors.rows import Rows, SparseRows
-from recsys_spark.neighbors.search import by_item, searching
+from recsys_spark.neighbors.search import searching
 from recsys_spark.neighbors.settings import Request, Search, Side, Using
 from recsys_spark.neighbors.vectors import distribute, is_dense, rows_of
 from recsys_spark.settings import unknown
@@ -46,14 +46,15 @@ def among_ratings(
         cells = block.cells.with_values(np.log1p(block.cells.values)) if logarithms else block.cells
         return SparseRows(block.row_ids, block.column_ids, cells)
 
-    blocks = ratings.by_user if of == "users" else by_item(ratings.by_user, ratings.layout)
+    blocks = ratings.by_user if of == "users" else ratings.by_item()
     counted = blocks.map(lambda block: (vectors(block), block.cells.counts))
     return _among_own(counted, search, request.to, request.min_count, titles)
 
 
 def among_learned(
     vectors: Sharded[pa.Table] | None,
-    ratings: RatingMatrix,
+    ratings: Callable[[], RatingMatrix],
+    summary: Summary,
     titles: Sharded[pa.Table] | None,
     predicts_ratings: bool,
     of: Side,
@@ -66,13 +67,13 @@ def among_learned(
     if using == "vectors" and vectors is None:
         raise InputError("This model has no factors or profiles. Compare its ratings with --using ratings.")
     if vectors is None or using == "ratings" or (using == "auto" and request.metric == "jaccard"):
-        return among_ratings(ratings, of, request, titles)
+        return among_ratings(ratings(), of, request, titles)
     dense = is_dense(vectors)
-    defaulted = dense and request.metric is None and _is_graded(ratings.summary, of)
+    defaulted = dense and request.metric is None and _is_graded(summary, of)
     if using == "auto" and defaulted and of == "items" and not predicts_ratings:
         # Factors of who has what would put every hit of one year beside every other.
         log.info("The model's ratings show what is liked alike; for its factors, pass --using vectors.")
-        return among_ratings(ratings, of, request, titles)
+        return among_ratings(ratings(), of, request, titles)
     search = request.search(min_overlap=int(not dense))
     log.info(f"Comparing the model's {'factors' if dense else 'profiles'} by {search.metric}")
     least = request.min_count or (_LEAST_FOR_FACTORS if defaulted and predicts_ratings else None)
@@ -96,15 +97,6 @@ def among_vectors(
         )
         titles = titles_of(items, candidates.blocks)
         return _listed(candidates, asked, search, request.to, titles, skip_self=not others)
-
-
-def titles_of(items: DataFrame | None, blocks: int) -> Sharded[pa.Table] | None:
-    if items is None:
-        return None
-    require_columns(items, "item")
-    if "title" not in items.columns:
-        return None
-    return keyed.distribute(items.select(items["item"].alias("id"), items["title"].cast("string")), blocks)
 
 
 def _is_graded(summary: Summary, of: Side) -> bool:

@@ -49,7 +49,7 @@ def portray(model: Model, top: int) -> Portrait:
         rows = np.lexsort((hashes, dullness))[:_USERS]
         favourites = [_favourites(history, row) for row in rows]
         wanted = pa.concat_arrays([history.column_ids[:0], *(items for items, _ in favourites)])
-        maker = ListMaker(name, scorer, users, history.row_ids.take(rows), length)
+        maker = ListMaker(name, scorer, users.only(np.sort(rows)), history.row_ids.take(rows), length)
         found: dict[Any, str] = {}
         for tile in tiles:
             maker.consider(tile)

@@ -87,6 +87,12 @@ class BlendScorer(Scorer):
         )
 
     @property
+    def predicts_from_history(self) -> bool:
+        return any(
+            part.predicts_from_history for part, w in zip(self.parts, self.rating_weights, strict=True) if w
+        )
+
+    @property
     def has_vectors(self) -> bool:
         return any(part.has_vectors for part in self.parts)
 

@@ -140,7 +140,9 @@ class ListMaker:
         )
         filled, first_item = np.zeros(len(picks), np.int64), 0
         for number, (link, (own, offered_scores, keys)) in enumerate(zip(self._chain, found, strict=True)):
-            served, fresh = link.served, keys != EMPTY
+            has_room = filled[link.served] < self._shape[1]
+            served, offered_scores, keys = link.served[has_room], offered_scores[has_room], keys[has_room]
+            fresh = keys != EMPTY
             offered, first_item = np.where(fresh, keys, 0) + first_item, first_item + len(own)
             if filled[served].any():
                 user, slot = np.nonzero(picks[served] >= 0)

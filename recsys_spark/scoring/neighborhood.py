@@ -37,6 +37,10 @@ class NeighborScorer(Scorer):
     def is_sparse(self) -> bool:
         return not self.interpolates
 
+    @property
+    def predicts_from_history(self) -> bool:
+        return self.of_items
+
     def terms(self, users: Users, items: pa.Table) -> Terms:
         if not self.interpolates:
             return Terms.of_product(self._product(*self._by_strength(users, items)))

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.blocks import ids
-from recsys_spark.blocks.block import Block
+from recsys_spark.blocks import ids, keyed
+from recsys_spark.blocks.block import Block, Entries
 from recsys_spark.kernels.hashing import random_rows
 from recsys_spark.kernels.neighborhoods import sum_over_keys
 from recsys_spark.kernels.products import dot_pairs, times_dense
@@ -21,6 +21,19 @@ class Users:
 
     table: pa.Table
     history: Block
+
+    @classmethod
+    def without_history(cls, table: pa.Table) -> "Users":
+        names = keyed.ids_of(table)
+        return cls(table, Block.pack([Entries.none(names, names[:0])]))
+
+    def only(self, rows: np.ndarray) -> "Users":
+        """The given rows, which must ascend. Scoring a few users then costs nothing for the rest."""
+        history = self.history
+        return Users(
+            self.table.take(rows),
+            Block(history.row_ids.take(rows), history.column_ids, history.cells.take_rows(rows)),
+        )
 
 
 @dataclass(frozen=True)
@@ -115,6 +128,10 @@ class Scorer(ABC):
     def may_fall_short(self) -> bool:
         """Whether a list may need filling while rated items remain."""
         return self.is_sparse
+
+    @property
+    def predicts_from_history(self) -> bool:
+        return False
 
     @property
     def has_vectors(self) -> bool:

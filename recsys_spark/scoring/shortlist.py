@@ -82,8 +82,13 @@ class _DensePart:
         self.order = np.argsort(-(item_norms * self._user_norms.mean() + terms.item_bias))
         bias = terms.item_bias[self.order].astype(np.float32)
         self.right = np.column_stack([terms.right[self.order], bias])
-        self._best_norm = _best_from_here(item_norms[self.order]) * (1 + 1e-4)  # room for rounding
-        self._best_bias = _best_from_here(bias + 1e-6 * np.abs(bias))
+        # With room for rounding.
+        self.bounds = (
+            self._user_norms,
+            item_norms[self.order] * np.float32(1 + 1e-4),
+            bias + 1e-6 * np.abs(bias),
+        )
+        self._best_norm, self._best_bias = map(_best_from_here, self.bounds[1:])
 
     def offer(self, best: Shortlist, users: np.ndarray, keys: np.ndarray, barred: np.ndarray) -> None:
         start = users[0]
@@ -109,6 +114,7 @@ class _SparsePart:
             onto = Csr.of_scipy(vstack([each.items.to_scipy() for each in terms.products], "csr"))
         self._onto = onto.renumbered(np.argsort(dense.order).astype(np.int32), onto.width)
         self._dense = (pad(dense.left[:0]),) * 2 if terms.sparse else (pad(dense.left), pad(dense.right))
+        self._bounds = tuple(bound.astype(np.float32) for bound in dense.bounds)
         self._room = tuple(np.zeros(onto.width + 1, kind) for kind in (np.float32, np.uint8, np.int32))
 
     def offer(self, best: Shortlist, users: np.ndarray, keys: np.ndarray, barred: np.ndarray) -> None:
@@ -120,6 +126,7 @@ class _SparsePart:
             best.rows[users],
             *product,
             self._dense,
+            self._bounds,
             keys,
             barred,
             self._room,

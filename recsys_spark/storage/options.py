@@ -1,7 +1,6 @@
 """How to read a log: the one declaration behind the flags, the configuration keys and the keywords."""
 
 import codecs
-import difflib
 import math
 from datetime import date, datetime
 from typing import Any, Literal
@@ -9,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from recsys_spark.errors import InputError
+from recsys_spark.settings import unknown
 from recsys_spark.storage.kinds import Kind
 from recsys_spark.storage.redaction import redact
 
@@ -67,8 +67,7 @@ class ReadOptions(BaseModel):
     def of(cls, options: dict[str, Any]) -> "ReadOptions":
         """Validate keywords, with an InputError for a wrong one."""
         for key in options.keys() - cls.model_fields.keys():
-            nearest = difflib.get_close_matches(key, cls.model_fields, n=1, cutoff=0)[0]
-            raise InputError(f"There is no reading option '{key}'. The nearest is '{nearest}'.")
+            raise unknown("reading option", key, cls.model_fields)
         try:
             return cls(**options)
         except ValidationError as error:

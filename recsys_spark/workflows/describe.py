@@ -92,7 +92,7 @@ def describe(ratings: DataFrame, items: DataFrame | None = None) -> Description:
         if items is not None:
             favourites, unmatched = _match(matrix, favourites, items)
     named = list(zip(titles_of(favourites), favourites["count"].to_pylist(), strict=True))
-    return Description(ratings.count(), found, named, unmatched)
+    return Description(matrix.rows, found, named, unmatched)
 
 
 def _match(matrix: RatingMatrix, favourites: pa.Table, items: DataFrame) -> tuple[pa.Table, tuple[int, int]]:

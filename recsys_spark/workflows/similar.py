@@ -6,8 +6,9 @@ from pyspark.sql import DataFrame
 
 from recsys_spark.blocks.decoding import require_columns
 from recsys_spark.blocks.matrix import RatingMatrix
+from recsys_spark.blocks.titles import titles_of
 from recsys_spark.neighbors.settings import Request, Side, check_side
-from recsys_spark.neighbors.similar import among_ratings, among_vectors, titles_of
+from recsys_spark.neighbors.similar import among_ratings, among_vectors
 
 
 def similar(

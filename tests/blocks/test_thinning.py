@@ -1,9 +1,9 @@
-"""A bot, and items that everyone has, cost item-knn no more than a stated amount."""
+"""A bot, and items that everyone has, cost the kNNs no more than a stated amount."""
 
 import numpy as np
 
 import recsys_spark as rs
-from recsys_spark.blocks.thinning import thinned_by_item
+from recsys_spark.blocks.thinning import thinned
 from tests.logs import lists_of, log_of, two_genres
 
 BOT = [("bot", f"rare{n}", 5.0) for n in range(1000)]
@@ -14,13 +14,13 @@ def test_only_the_crowded_are_sampled_and_alike_in_any_number_of_blocks(spark):
     log, found = log_of(spark, two_genres() + BOT + CROWD), []
     for blocks in (1, 3):
         with rs.RatingMatrix.pack(log, blocks=blocks) as ratings:
-            thinned = thinned_by_item(ratings, per_user=100, per_item=200).collect()
+            kept = ratings.by_item(thinned(ratings, per_user=100, per_item=200)).collect()
             owned = ratings.items.collect()
-        assert [each.row_ids.to_pylist() for each in thinned] == [own["id"].to_pylist() for own in owned]
+        assert [each.row_ids.to_pylist() for each in kept] == [own["id"].to_pylist() for own in owned]
         found.append(
             {
                 (block.column_ids[column].as_py(), block.row_ids[row].as_py())
-                for block in thinned
+                for block in kept
                 for row, column in zip(block.cells.rows, block.cells.indices, strict=True)
             }
         )
@@ -37,3 +37,9 @@ def test_the_lists_use_and_exclude_a_bots_whole_history(spark):
         sources = model.items.where("id LIKE 'rare%' AND size(sources) > 0").count()
     assert lists["bot"] == ["sequel"] and lists["fan"][0] == "sequel"
     assert np.isclose(sources, 100, atol=30)
+
+
+def test_user_knn_compares_by_a_sample_of_a_crowd_and_still_knows_all_of_it(spark):
+    with rs.UserKNN(use="lists", most_per_item=200).fit(log_of(spark, CROWD)) as model:
+        assert np.isclose(model.users.where("size(sources) > 0").count(), 200, atol=40)
+        assert [row[0] for row in model.items.selectExpr("size(raters)").collect()] == [1000, 1000]

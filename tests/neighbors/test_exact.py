@@ -6,7 +6,7 @@ import recsys_spark as rs
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.neighbors.exact import nearest_in
 from recsys_spark.neighbors.rows import DenseRows, SparseRows
-from recsys_spark.neighbors.search import by_item, nearest_rows
+from recsys_spark.neighbors.search import searching
 from recsys_spark.neighbors.settings import Search
 from tests.logs import log_of, log_of_matrix, random_matrix
 from tests.neighbors.oracle import among, assert_exact, lists_in, lists_in_tables, scores, vector_table
@@ -78,10 +78,11 @@ def test_rating_vectors_give_one_answer_in_any_number_of_blocks(spark, configure
 def test_the_lists_of_rows_line_up_with_their_blocks(spark):
     matrix = random_matrix(1)
     matrix[:, 4] = np.where(np.isnan(matrix[:, 4]), np.nan, 3)  # no variance
-    with rs.RatingMatrix.pack(log_of_matrix(spark, matrix), blocks=3) as ratings:
-        found = nearest_rows(by_item(ratings.by_user, ratings.layout), Search(metric="pearson", top=100))
-        tables, items = found.collect(), ratings.items.collect()
-        found.release()
+    with (
+        rs.RatingMatrix.pack(log_of_matrix(spark, matrix), blocks=3) as ratings,
+        searching(ratings.by_item().map(SparseRows.of), Search(metric="pearson", top=100)) as found,
+    ):
+        tables, items = found.lists.collect(), ratings.items.collect()
     assert [table["id"] for table in tables] == [table["id"] for table in items]
     assert lists_in_tables(tables)[4] == {}
     assert_exact(lists_in_tables(tables), among(matrix.T, "pearson", min_overlap=1), 100)

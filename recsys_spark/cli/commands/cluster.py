@@ -26,7 +26,7 @@ class Cluster(Job, Clustering):
     of: Side = Field("items", description="What to group.")
 
     def execute(self, spark: "SparkSession") -> None:
-        with rs.load(spark, self.model) as model:
+        with rs.load(spark, self.model, lazy=True) as model:
             found = rs.cluster(model, self.clusters, of=self.of, seed=self.seed)
         rows = [(each.number, each.size, "; ".join(map(str, each.typical))) for each in found.clusters]
         print_rows(["cluster", "size", "typical members"], rows[:_SHOWN])

@@ -27,7 +27,7 @@ class Predict(Job):
         from recsys_spark.storage.ratings import read_pairs
 
         pairs = read_pairs(spark, self.pairs, rejects=self.rejects(), **self.reading)
-        with rs.load(spark, self.model) as model:
+        with rs.load(spark, self.model, lazy=True) as model:
             deliver(
                 self.titled(spark, model.predict(pairs), self.items),
                 ["user", "item"],

@@ -57,7 +57,7 @@ class Similar(Job, Request):
             if self.using == "vectors":
                 raise InputError("--using vectors needs a model, and this is a rating log.")
             return rs.similar(self.read_ratings(spark, self.source), of=self.of, items=items, **settings)
-        with rs.load(spark, self.source) as model:
+        with rs.load(spark, self.source, lazy=True) as model:
             if self.of == "users":
                 return model.similar_users(using=self.using, **settings)
             return model.similar_items(using=self.using, items=items, **settings)

@@ -23,10 +23,11 @@ def plain_cells(lines: DataFrame, layout: Layout, names: list[str]) -> tuple[Dat
     if not rows or layout.width > _MAX_COLUMNS or min(map(len, rows)) < layout.width:
         return None
     sep = escaped(layout.sep)
-    text = rf"""(?![ '])[^{sep}"\t\x1a\xa0\ufffd]++(?<! )"""
+    # Java has a tight loop for a greedy class, but not for a possessive one.
+    text = rf"""(?![ '])[^{sep}"\t\x1a\xa0\ufffd]+(?<! )"""
     forms: dict[Form, str] = {
-        "integer": "(?:0|-?[1-9][0-9]{0,17}+)",
-        "number": r"-?[0-9]++(?:\.[0-9]++)?+",
+        "integer": "(?:0|-?[1-9][0-9]{0,17})",
+        "number": r"-?[0-9]+(?:\.[0-9]+)?",
         "non-empty": text,
         "text": f"(?:{text})?+",
     }
