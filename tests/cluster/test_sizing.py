@@ -1,5 +1,7 @@
 """The claims of docs/sizing.md, at the size of the standard log."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -59,16 +61,32 @@ def stage_times(spark, group):
     return np.array([(each.apply(0), each.apply(1)) for each in times]) / 1000
 
 
-def test_a_bot_and_an_item_that_everyone_has_leave_no_task_alone_for_long(spark, configure):
+def lists_for_everyone(spelling, log):
+    with rs.recommender(spelling).fit(log) as model:
+        assert model.recommend().select("user").distinct().count() == model.trained_on.users
+
+
+def neighbours_for_every_item(log):
+    assert rs.similar(log, metric="cosine").select("id").distinct().count() == 100_001
+
+
+SKEWED_WORK = {
+    "default": partial(lists_for_everyone, None),
+    "user-knn": partial(lists_for_everyone, "user-knn:use=lists"),
+    "similar": neighbours_for_every_item,
+}
+
+
+@pytest.mark.parametrize("work", SKEWED_WORK)
+def test_a_bot_and_an_item_that_everyone_has_leave_no_task_alone_for_long(spark, configure, work):
     users, items = 200_000, 100_000
     ordinary = rs.generate(spark, users, items, 4_000_000).drop("time")
     bot = spark.range(1_000_000).selectExpr("0L AS user", f"id % {items} + 1 AS item", "5D AS rating")
     hit = spark.range(1, users + 1).selectExpr("id AS user", "0L AS item", "5D AS rating")
     configure(blocks=8, taskMemoryMb=128)
-    spark.sparkContext.setJobGroup("skew", "the default model on a skewed log")
-    with rs.recommender(None).fit(ordinary.union(bot).union(hit).repartition(8)) as model:
-        assert model.recommend().select("user").distinct().count() == users + 1
-    medians, longest = stage_times(spark, "skew").T
+    spark.sparkContext.setJobGroup(work, "on a skewed log")
+    SKEWED_WORK[work](ordinary.union(bot).union(hit).repartition(8))
+    medians, longest = stage_times(spark, work).T
     print(f"median tasks {medians.sum():.1f} s, longest tasks {longest.sum():.1f} s")
     print(np.round(np.c_[medians, longest][np.argsort(medians - longest)[:5]], 2))
     assert longest.sum() < 2.5 * medians.sum()
