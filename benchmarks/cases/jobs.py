@@ -30,7 +30,7 @@ class Job:
     arguments: str  # with the fields of `Calls` in braces
     measure: str = ""  # of its quality
     quality: Callable[[Input, Path], str] = lambda log, out: ""
-    cap: float = 75
+    cap: float = 70
 
 
 def _ndcg(log: Input, out: Path) -> str:
@@ -55,7 +55,7 @@ def _mean_similarity(log: Input, out: Path) -> str:
 
 
 JOBS = {
-    "run": Job("{ratings} --model {method}", "NDCG", _ndcg, cap=130),
+    "run": Job("{ratings} --model {method}", "NDCG", _ndcg, cap=120),
     "describe": Job("{ratings}"),
     "train": Job("{ratings} --model {method}", cap=900),
     "svd": Job("{ratings} --rank {rank}", "Σσ", _sum_of_values),
@@ -63,8 +63,8 @@ JOBS = {
     "predict": Job("{model} {pairs}"),
     "similar": Job("{ratings} --metric cosine", "mean cosine", _mean_similarity),
     "cluster": Job(f"{{model}} --clusters {CLUSTERS}", "mean cosine", _mean_similarity),
-    "evaluate": Job("{ratings} --model {method}", "NDCG", _ndcg, cap=100),
-    "tune": Job(f"{{ratings}} --model {{method}} --trials {len(PENALTIES)}", "NDCG", _ndcg, cap=160),
+    "evaluate": Job("{ratings} --model {method}", "NDCG", _ndcg, cap=90),
+    "tune": Job(f"{{ratings}} --model {{method}} --trials {len(PENALTIES)}", "NDCG", _ndcg, cap=130),
     "generate": Job("--users {users} --items {items} --ratings {size}"),
 }
 
@@ -151,7 +151,9 @@ def _case(log: Input, name: str, job: Job) -> Case:
         peer = [sys.executable, "-m", "benchmarks.mllib_jobs", name, log.file(), "--pairs", log.file("test")]
         peer += ["--rank", log.rank, "--out", theirs, *["--text-ids"] * log.text_ids]
         contenders[MLLIB] = Program(peer, partial(job.quality, log, theirs / name))
-    return Case(f"`{name}`" + (f" ({job.measure})" if job.measure else ""), contenders, make_inputs, job.cap)
+    # MLlib's lists take minutes on a wide catalogue, and there it is enough to see which is the faster.
+    cap = job.cap * (0.6 if log is INPUTS["wide"] else 1)
+    return Case(f"`{name}`" + (f" ({job.measure})" if job.measure else ""), contenders, make_inputs, cap)
 
 
 CASES = {

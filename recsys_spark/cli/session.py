@@ -5,10 +5,11 @@ import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ def session(name: str, settings: dict[str, str], verbose: bool = False) -> Itera
         require_classic(running)
         yield running
         return
-    spark = start(name, settings, verbose)
+    spark = start(name, settings, verbose, meanwhile=["pandas", "recsys_spark.workflows.run"])
     try:
         with ThreadPoolExecutor() as background:
             if spark.sparkContext._jsc.isLocal():
@@ -81,12 +82,21 @@ def _stop(spark: SparkSession) -> None:
         Path(server.server_address).unlink(missing_ok=True)
 
 
-def start(name: str, settings: dict[str, str], verbose: bool = False) -> SparkSession:
-    """What the submitter set comes first, then `settings`, then our defaults."""
+def start(
+    name: str, settings: dict[str, str], verbose: bool = False, meanwhile: Sequence[str] = ()
+) -> SparkSession:
+    """What the submitter set comes first, then `settings`, then our defaults.
+
+    The modules in `meanwhile` are imported while the JVM starts.
+    """
     if os.environ.get("SPARK_REMOTE") or "spark.remote" in settings:
         raise InputError(NO_CONNECT)
     if "PYSPARK_GATEWAY_PORT" not in os.environ and SparkContext._gateway is None:
-        _launch_jvm(_sized_to_this_machine() | settings, verbose)
+        with ThreadPoolExecutor() as background:
+            launched = background.submit(_launch_jvm, _sized_to_this_machine() | settings, verbose)
+            for module in meanwhile:
+                import_module(module)
+        launched.result()
     SparkContext._ensure_initialized()
     conf = SparkConf()
     for key, value in settings.items():

@@ -6,7 +6,6 @@ Writing model.json is the commit. Until then a reader sees the earlier model, an
 import json
 import secrets
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -46,13 +45,8 @@ def write_model(
     folder = root / f"tables-{secrets.token_hex(8)}"
     folder.mkdir()
     try:
-        with ThreadPoolExecutor() as pool:
-            written = pool.map(_write_table, tables.values(), [folder / name for name in tables])
-            storage: dict[str, Any] = {
-                "folder": folder.name,
-                "tables": dict(zip(tables, written, strict=True)),
-            }
-            storage |= {"files": list(files)} if files else {}
+        written = {name: _write_table(frame, folder / name) for name, frame in tables.items()}
+        storage = {"folder": folder.name, "tables": written, **({"files": list(files)} if files else {})}
         text = json.dumps({"format_version": FORMAT_VERSION, **manifest, "storage": storage}, indent=2) + "\n"
         if not overwrite:
             check_output(spark, root, overwrite)  # another writer may have finished first
