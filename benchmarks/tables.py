@@ -61,7 +61,9 @@ def _interface_rows(name: str) -> Iterator[list[str]]:
 
 def _time(result: Result) -> str:
     seconds = result["seconds"]
-    return f"> {seconds:.0f} s" if result["stopped"] else f"{seconds:.{2 if seconds < 10 else 1}f} s"
+    if result["stopped"]:
+        return f"> {seconds:.0f} s"
+    return "< 0.01 s" if seconds < 0.01 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
 
 
 def _ratio(peer: Result, ours: Result) -> str:

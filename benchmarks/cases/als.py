@@ -1,7 +1,8 @@
 """ALS for 10 iterations, at rank 64 on the standard log and at other ranks, and the top 10 for every user.
 
-Everyone's penalties and confidences are the best of a small grid by held-out quality. MLlib gets one block per
-core and, unless the whole process is timed, its input already cached.
+On the standard log, everyone's penalties and confidences are the best of a small grid by held-out quality. On the
+others the peers keep those, and we take our defaults. MLlib gets one block per core and, unless the whole process
+is timed, its input already cached.
 """
 
 from functools import partial
@@ -15,14 +16,14 @@ from benchmarks.quality import by_id, ndcg, rmse
 from benchmarks.trial import Case, InSession, Trial, force
 
 
-def our_method(implicit: bool, rank: int = 64) -> rs.Recommender:
+def our_method(implicit: bool) -> rs.Recommender:
     if implicit:
-        return rs.ImplicitALS(rank=rank, iterations=10, alpha=0.5, penalty=100, graded=False)
-    return rs.ALS(rank=rank, iterations=10, penalty=0.06, growth=1)
+        return rs.ImplicitALS(rank=64, iterations=10, alpha=0.5, penalty=100, graded=False)
+    return rs.ALS(rank=64, iterations=10, penalty=0.06, growth=1)
 
 
 def ours(log: Log, implicit: bool, rank: int, trial: Trial) -> None:
-    method = our_method(implicit, rank)
+    method = our_method(implicit) if log == STANDARD else (rs.ImplicitALS if implicit else rs.ALS)(rank=rank)
     ratings = log.read(trial).select("user", "item", "rating")
     method.with_settings(iterations=2).fit(ratings).close()
     model = trial.time(lambda: method.fit(ratings))
@@ -74,7 +75,7 @@ def fit_case(title: str, log: Log, implicit: bool, rank: int = 64) -> Case:
     }
     if implicit:
         contenders["implicit, from memory"] = partial(implicit_als, rank, log)
-    return Case(title, contenders, log.make)
+    return Case(title, contenders, log.make, cap=200)
 
 
 def rank_cases(name: str, implicit: bool) -> dict[str, Case]:

@@ -51,9 +51,10 @@ def _fit(spelling: str, log: Input, ratings: rs.RatingMatrix) -> rs.Model:
 
 @cache
 def _warm_up(spelling: str) -> None:
-    small = INPUTS["100k"]
-    with rs.RatingMatrix.pack(session().read.parquet(small.path()).where("user <= 300")) as ratings:
-        _fit(spelling, small, ratings).recommend()
+    """On two shapes, since the shape chooses an SVD's solver."""
+    for log in (INPUTS["movies"], INPUTS["100k"]):
+        with rs.RatingMatrix.pack(session().read.parquet(log.path()).where("user <= 300")) as ratings:
+            _fit(spelling, log, ratings).recommend()
 
 
 def _ours(spelling: str, log: Input, trial: Trial) -> None:
@@ -80,7 +81,7 @@ def _case(spelling: str, log: Input) -> Case:
     contenders = {"ours": InSession("methods", partial(_ours, spelling, log))} | {
         name: InSession(name.split()[0], partial(_peer, work, log)) for name, work in rivals.items()
     }
-    return Case(f"`{spelling}`", contenders, make_inputs, cap=40)
+    return Case(f"`{spelling}`", contenders, make_inputs, cap=25)
 
 
 CASES = {
