@@ -105,8 +105,13 @@ def _on_ratings(duel: Duel) -> Verdict:
     return Verdict(duel.outcome, headline, [duel.evidence])
 
 
-def _on_new_users(figures: dict) -> list[str]:
+def notable_new_share(figures: dict) -> float:
+    """The share of the test users who are new; or 0, where they are too few to speak of."""
     share = figures["new_users"]["test_users"] / figures["test_users"]
-    if share < 0.05:
+    return share if share >= 0.05 else 0
+
+
+def _on_new_users(figures: dict) -> list[str]:
+    if not (share := notable_new_share(figures)):
         return []
     return [f"{share:.0%} of the test users are new, with no history to go by. They are also shown apart."]

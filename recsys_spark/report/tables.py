@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from recsys_spark.evaluation.names import LIST_ACCURACY, MEASURES, RATING_ACCURACY, Measure, Metrics
+from recsys_spark.evaluation.verdict import notable_new_share
 
 _REACH = ("user_coverage", "item_coverage", "long_tail_share", "novelty", "diversity", "fallback_share")
 
@@ -37,7 +38,7 @@ def comparison_tables(metrics: Mapping[str, dict]) -> dict[str, Table]:
         "lists": ("Lists", metrics, (*LIST_ACCURACY, "graded_ndcg", "auc")),
         "ratings": ("Predicted ratings", predictors, (*RATING_ACCURACY, "fallback_prediction_share")),
     }
-    if first["new_users"]["test_users"]:
+    if notable_new_share(first):
         keys = (*LIST_ACCURACY, "rmse", "test_users")
         plans["known"] = ("Known users alone", part("known_users"), keys)
         plans["new"] = ("New users alone", part("new_users"), keys)
