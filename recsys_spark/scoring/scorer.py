@@ -28,7 +28,7 @@ class Users:
         return cls(table, Block.pack([Entries.none(names, names[:0])]))
 
     def only(self, rows: np.ndarray) -> "Users":
-        """The given rows, which must ascend. Scoring a few users then costs nothing for the rest."""
+        """The given rows. Scoring a few users then costs nothing for the rest."""
         history = self.history
         return Users(
             self.table.take(rows),

@@ -1,0 +1,24 @@
+"""However small the tiles of items are, the answers are those from one tile."""
+
+import pytest
+
+import recsys_spark as rs
+from recsys_spark.blocks.sweeping import sweep
+
+
+@pytest.mark.parametrize("spelling", ["als:rank=4", "item-knn", "implicit-als:rank=4+item-knn"])
+def test_many_tiles_give_the_lists_and_predictions_of_one(spark, configure, spelling):
+    log = rs.generate(spark, 150, 120, 3000)
+
+    def answers(model):
+        lists, predictions = model.recommend(5).toPandas(), model.predict(log).toPandas()
+        return lists.sort_values(["user", "rank"]), predictions.sort_values(["user", "item"])
+
+    with rs.recommender(spelling).fit(log) as model:
+        lists, predictions = answers(model)
+        configure(taskMemoryMb=0.01)
+        assert sweep(model.fitted.items).map(lambda tiles: len(list(tiles))).collect()[0] > 4
+        tiled_lists, tiled_predictions = answers(model)
+    assert list(tiled_lists.item) == list(lists.item)
+    assert list(tiled_lists.score) == pytest.approx(list(lists.score), abs=1e-4)
+    assert list(tiled_predictions.prediction) == pytest.approx(list(predictions.prediction), abs=1e-4)
