@@ -39,7 +39,8 @@ from recsys_spark.scoring.scorer import Scorer, Users
 
 class KNN(Recommender):
     """A rating is the similarity-weighted mean over the nearest `neighbors` that were rated, of their ratings
-    or, over the baseline, of their residuals. With none, or an unknown id, it is the baseline.
+    or, over the baseline, of their residuals, drawn towards 0 by `damping`. With none, or an unknown id, it is
+    the baseline.
 
     A list score is the sum of similarities, each times its interaction's strength. Similarities of 0 or
     less never count.
@@ -49,6 +50,7 @@ class KNN(Recommender):
     search_space: ClassVar = {
         "neighbors": Range(5, 150, log=True),
         "shrinkage": Range(1.0, 300.0, log=True),
+        "damping": Range(0.005, 1.0, log=True),
         "list_neighbors": Range(10, 500, log=True),
         "list_shrinkage": Range(0.3, 100.0, log=True),
         "activity": Range(0.0, 0.7),
@@ -61,6 +63,10 @@ class KNN(Recommender):
     neighbors: int = Field(40, ge=1, le=10_000, description="Rated neighbours that a prediction uses.")
     stored: int = Field(200, ge=1, le=10_000, description="The length of the list that they are chosen from.")
     shrinkage: NonNegativeFloat = Field(100, description="The overlap at which a similarity is halved.")
+    damping: NonNegativeFloat = Field(
+        0.05,
+        description="Over the baseline, added to the sum of similarities: weak neighbours then count little.",
+    )
     list_neighbors: int | None = Field(
         None, ge=1, le=10_000, description="Neighbours that add to the list scores. By default, 50 to 400."
     )
@@ -95,6 +101,7 @@ class KNN(Recommender):
             most=self.neighbors,
             mean=summary.mean,
             over_baseline=self.baseline,
+            damping=self.damping * self.baseline,
             strength=summary.strength,
             has_sources=self.use != "ratings",
             predicts_ratings=for_ratings,

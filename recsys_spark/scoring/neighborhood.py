@@ -31,6 +31,7 @@ class NeighborScorer(Scorer):
     over_baseline: bool
     strength: tuple[bool, float, float]
     has_sources: bool
+    damping: float = 0.0  # the weight of an imagined neighbour that agrees with the baseline
     interpolates: bool = False  # the weights are coefficients, and are not divided by their sum
 
     @property
@@ -56,7 +57,7 @@ class NeighborScorer(Scorer):
         total, weight = self._weigh(*self._by_residual(users, items), rows, columns, self.most)
         if self.interpolates:
             return base + total
-        mean = np.divide(total, weight, out=np.zeros_like(total), where=weight > 0)
+        mean = np.divide(total, weight + self.damping, out=np.zeros_like(total), where=weight > 0)
         return base + mean if self.over_baseline else np.where(weight > 0, mean, base)
 
     def likeness(self, items: pa.Table) -> np.ndarray:

@@ -64,10 +64,17 @@ def test_ratings_agree_with_dense_numpy(spark, kind, metric, over_baseline):
             n for n in np.argsort(-similar[row]) if similar[row, n] > 1e-7 and np.isfinite(rows[n, column])
         ][:most]
         if near:
-            expected[row, column] = base[row, column] * over_baseline + np.average(
-                rows[near, column], weights=similar[row, near]
-            )
+            weights = similar[row, near] / (similar[row, near].sum() + 0.05 * over_baseline)
+            expected[row, column] = base[row, column] * over_baseline + rows[near, column] @ weights
     np.testing.assert_allclose(found, expected.clip(1, 5), atol=1e-4)
+
+
+def test_weak_neighbours_on_a_sparse_log_do_not_spoil_the_baseline(spark):
+    methods = ["item-knn:use=ratings", "user-knn:use=ratings", "item-knn:use=ratings,damping=0"]
+    metrics = rs.evaluate(methods, rs.generate(spark, 3000, 1500, 30_000))
+    by_items, by_users, undamped = (metrics[name]["rmse"] / metrics["baseline"]["rmse"] for name in methods)
+    assert max(by_items, by_users) < 1.002
+    assert undamped > 1.03
 
 
 @pytest.mark.parametrize("kind", [rs.ItemKNN, rs.UserKNN])
