@@ -22,7 +22,8 @@ from pyspark.mllib.linalg.distributed import CoordinateMatrix
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from benchmarks.trial import CORES, report, session
+from benchmarks.trial import CORES, ENDED, SETTINGS, report, session
+from recsys_spark.cli.session import QUICK_COMPILER
 
 TOP, CLUSTERS = 10, 20
 PENALTIES = (0.02, 0.005, 0.08)  # the trials of `tune`; the first is the best on the standard log
@@ -186,10 +187,14 @@ def main() -> None:
     parser.add_argument("--rank", type=int, required=True)
     parser.add_argument("--text-ids", action="store_true")
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--quick-compiler", action="store_true", help="as our command has on small files")
     given = vars(parser.parse_args())
-    job = getattr(Jobs(**{name: value for name, value in given.items() if name != "job"}), given["job"])
+    name, quick = given.pop("job"), given.pop("quick_compiler")
+    SETTINGS.update(QUICK_COMPILER if quick else {})
+    job = getattr(Jobs(**given), name)
     quality, first = _timed(job)
     whole = time.time() - psutil.Process().create_time()
+    print(f"\n{ENDED}", flush=True)
     report(seconds=whole, warm=_timed(job)[1] if first < _REPEATED_UNDER else first, quality=quality)
 
 

@@ -16,7 +16,7 @@ import psutil
 from pyspark import SparkContext
 
 from benchmarks.catalogue import CASES, Result
-from benchmarks.trial import CHECKOUT, RESULT, STARTED, InSession, Program, Trial, report
+from benchmarks.trial import CHECKOUT, ENDED, RESULT, STARTED, InSession, Program, Trial, report
 
 Turn = tuple[str, str]  # a case and a contender; or, with no contender, its preparation
 
@@ -86,7 +86,8 @@ class _Process:
                 peak = max(peak, sum(member.memory_info().rss for member in self._family()))
             result = {"seconds": now - self._began, "stopped": False, "quality": "", "bytes": peak}
             for line in self._lines:
-                since = since or (now if line.startswith(STARTED) else None)
+                if line.startswith((STARTED, ENDED)):  # only one run of the timed work counts towards the cap
+                    since = now if line.startswith(STARTED) else None
                 if line.startswith(RESULT):
                     told = json.loads(line.removeprefix(RESULT))
                     return result | {key: value for key, value in told.items() if value is not None}

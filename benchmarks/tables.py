@@ -50,6 +50,8 @@ def _interface_rows(name: str) -> Iterator[list[str]]:
     command, submitted, python = (results[each] for each in (jobs.COMMAND, jobs.SUBMITTED, jobs.PYTHON))
     whole, warm, both = ["", ""], ["", ""], [command]
     if peer := results.get(jobs.MLLIB):
+        if quick := results.get(jobs.MLLIB_QUICK):
+            peer = peer | {key: min(peer[key], quick[key]) for key in ("seconds", "warm") if key in quick}
         # Where it was stopped, its time is a bound on the work alone, once its start is taken off.
         in_session = peer | {"seconds": peer.get("warm", peer["seconds"] - jobs.MOST_FOR_STARTING)}
         whole, warm = [_time(peer), _ratio(peer, command)], [_time(in_session), _ratio(in_session, python)]

@@ -18,14 +18,16 @@ T = TypeVar("T")
 CHECKOUT = Path(__file__).parents[1]
 FOLDER = Path(os.environ.get("RECSYS_BENCHMARKS", CHECKOUT / "build/benchmarks")).resolve()
 CORES = os.cpu_count() or 1
-STARTED, RESULT = "timing starts", "result: "  # what a turn prints for the process that watches it
+# What a turn prints for the process that watches it.
+STARTED, ENDED, RESULT = "timing starts", "timing ends", "result: "
+SETTINGS: dict[str, str] = {}  # for `session`, before its first call
 _BRIEF = 1.5  # seconds below which one run says too little
 
 
 @cache
 def session() -> SparkSession:
     """The session that the command line makes, for every contender alike."""
-    return start("benchmark", {})
+    return start("benchmark", SETTINGS)
 
 
 def report(**result: Any) -> None:
@@ -45,12 +47,13 @@ class Trial:
 
     def time(self, work: Callable[[], T], repeats: int = 3) -> T:
         """Keep the median time, and return the last result. Brief work is always run three times."""
-        print(STARTED, flush=True)
         times: list[float] = []
         while len(times) < (3 if times and times[0] < _BRIEF else repeats):
+            print(f"\n{STARTED}", flush=True)
             began = time.perf_counter()
             result = work()
             times.append(time.perf_counter() - began)
+            print(f"\n{ENDED}", flush=True)
         self.seconds = statistics.median(times)
         return result
 

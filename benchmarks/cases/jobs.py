@@ -6,7 +6,7 @@ The model is implicit ALS, which both sides have. `recommend`, `predict` and `cl
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from benchmarks.quality import ndcg_of_lists
 from benchmarks.trial import Case, InSession, Program, Trial, session
 
 COMMAND, SUBMITTED, PYTHON, MLLIB = "ours, command", "ours, spark-submit", "ours, Python", "MLlib"
+MLLIB_QUICK = "MLlib, quick compiler"
 MOST_FOR_STARTING = 10  # seconds that a stopped program is taken to have spent on its session
 _BIN = Path(sys.executable).parent
 
@@ -30,7 +31,7 @@ class Job:
     arguments: str  # with the fields of `Calls` in braces
     measure: str = ""  # of its quality
     quality: Callable[[Input, Path], str] = lambda log, out: ""
-    cap: float = 70
+    cap: float = 100
 
 
 def _ndcg(log: Input, out: Path) -> str:
@@ -99,7 +100,7 @@ class Calls:
 
     def predict(self, out: Path) -> None:
         with rs.load(session(), self.model, lazy=True) as model:
-            _write(model.predict(rs.read_ratings(session(), self.pairs)), out)
+            _write(model.predict(rs.read_pairs(session(), self.pairs)), out)
 
     def similar(self, out: Path) -> None:
         _write(rs.similar(self._read(), metric="cosine"), out)
@@ -151,9 +152,9 @@ def _case(log: Input, name: str, job: Job) -> Case:
         peer = [sys.executable, "-m", "benchmarks.mllib_jobs", name, log.file(), "--pairs", log.file("test")]
         peer += ["--rank", log.rank, "--out", theirs, *["--text-ids"] * log.text_ids]
         contenders[MLLIB] = Program(peer, partial(job.quality, log, theirs / name))
-    # MLlib's lists take minutes on a wide catalogue, and there it is enough to see which is the faster.
-    cap = job.cap * (0.6 if log is INPUTS["wide"] else 1)
-    return Case(f"`{name}`" + (f" ({job.measure})" if job.measure else ""), contenders, make_inputs, cap)
+        if log.ratings <= INPUTS["100k"].ratings:  # it may have what our command takes for small files
+            contenders[MLLIB_QUICK] = replace(contenders[MLLIB], command=[*peer, "--quick-compiler"])
+    return Case(f"`{name}`" + (f" ({job.measure})" if job.measure else ""), contenders, make_inputs, job.cap)
 
 
 CASES = {

@@ -81,7 +81,7 @@ def _case(spelling: str, log: Input) -> Case:
     contenders = {"ours": InSession("methods", partial(_ours, spelling, log))} | {
         name: InSession(name.split()[0], partial(_peer, work, log)) for name, work in rivals.items()
     }
-    return Case(f"`{spelling}`", contenders, make_inputs, cap=25)
+    return Case(f"`{spelling}`", contenders, make_inputs, cap=100 if spelling == "als" else 40)
 
 
 CASES = {
