@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "InputError": "errors",
     "read_ratings": "storage.ratings",
+    "read_pairs": "storage.id_lists",
     "read_items": "storage.items",
     "read_vectors": "storage.vectors",
     "write_table": "storage.tables",

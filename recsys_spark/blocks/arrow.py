@@ -21,6 +21,13 @@ def schema_of(frame: DataFrame) -> pa.Schema:
     return pa.schema([(field.name, field.type) for field in to_arrow_schema(frame.schema)])
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type with no dictionary in it, as Spark takes it."""
+    if pa.types.is_list(kind):
+        return pa.list_(plain_type(kind.value_type))
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
 def _uses_large_types(spark: SparkSession) -> bool:
     large = spark.conf.get("spark.sql.execution.arrow.useLargeVarTypes", "false") == "true"
     return large and not spark.version.startswith("3.")
@@ -59,11 +66,12 @@ def to_frame(
     spark_schema: StructType | None = None,
 ) -> DataFrame:
     """A lazy DataFrame of the tables made from each block's value."""
+    schema = pa.schema([(field.name, plain_type(field.type)) for field in schema])
 
     def encode(value: T) -> Iterator[tuple[bytes]]:
         for table in tables(value):
-            rows = max(len(table) * _BATCH_BYTES // max(table.nbytes, 1), 1)
-            for batch in table.select(schema.names).cast(schema).to_batches(rows):
+            plain = table.select(schema.names).cast(schema)
+            for batch in plain.to_batches(max(len(plain) * _BATCH_BYTES // max(plain.nbytes, 1), 1)):
                 yield (batch.serialize().to_pybytes(),)
 
     def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -84,5 +92,4 @@ def pinned_frame(
     """
     pinned, reports = tables.pin_reporting(lambda table: (table.schema, count(table)))
     schemas, counts = zip(*reports, strict=True)
-    plain = [(f.name, f.type.value_type if pa.types.is_dictionary(f.type) else f.type) for f in schemas[0]]
-    return to_frame(pinned, lambda table: [table], pa.schema(plain)), sum(counts, Counter())
+    return to_frame(pinned, lambda table: [table], schemas[0]), sum(counts, Counter())

@@ -103,6 +103,9 @@ class Block:
         column_ids, (places,) = ids.union([self.column_ids])
         return Block(self.row_ids, column_ids, self.cells.renumbered(places, len(column_ids)))
 
+    def where_rows(self, keep: np.ndarray) -> "Block":
+        return self.where(np.repeat(keep, self.cells.counts))
+
     def where(self, keep: np.ndarray) -> "Block":
         """The cells that the mask keeps, without the rows and columns that it empties."""
         cells = self.cells.where(keep)

@@ -40,8 +40,8 @@ class Side:
         cls, block: Block, counts: np.ndarray, heavy_rows: pa.Array, heavy_columns: pa.Array, blocks: int
     ) -> "Side":
         cells, column_ids = block.cells, block.column_ids
-        is_heavy = ids.positions(block.row_ids, heavy_rows) >= 0
-        light_column = ids.positions(column_ids, heavy_columns) < 0
+        is_heavy = ids.are_in(block.row_ids, heavy_rows)
+        light_column = ~ids.are_in(column_ids, heavy_columns)
 
         # A heavy row goes to every block, since its own block does not know who needs it.
         wanted = np.zeros((len(cells), blocks + 1), bool)
@@ -84,8 +84,8 @@ class Grid:
 
         def post(block: Block) -> Iterator[tuple[int, Entries]]:
             if len(heavy_items):  # their blocks need only what they lend to heavy users
-                heavy_user = ids.positions(block.row_ids, heavy_users) >= 0
-                light_item = ids.positions(block.column_ids, heavy_items) < 0
+                heavy_user = ids.are_in(block.row_ids, heavy_users)
+                light_item = ~ids.are_in(block.column_ids, heavy_items)
                 block = block.where(light_item[block.cells.indices] | heavy_user[block.cells.rows])
             return block.entries().transposed().by_owner(blocks)
 

@@ -40,6 +40,10 @@ def positions(ids: pa.Array, among: pa.Array) -> np.ndarray:
     return np.array(pc.index_in(ids, value_set=among).fill_null(-1), np.int32)
 
 
+def are_in(ids: pa.Array, among: pa.Array) -> np.ndarray:
+    return positions(ids, among) >= 0
+
+
 def encode(ids: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     """The distinct ids, and each id's position among them."""
     encoded = pc.dictionary_encode(ids, null_encoding="encode")

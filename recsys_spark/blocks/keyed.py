@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from recsys_spark.blocks import ids
-from recsys_spark.blocks.arrow import schema_of, tables_of
+from recsys_spark.blocks.arrow import plain_type, schema_of, tables_of
 from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.sharded import Sharded
-from recsys_spark.kernels.packing import group_by, starts_of
+from recsys_spark.kernels.packing import group_by, renumber, starts_of
 from recsys_spark.kernels.sparse import Csr
 
 Columns = dict[str, pa.Array | np.ndarray]
@@ -57,7 +56,7 @@ def vectors(matrix: np.ndarray) -> pa.Array:
 
 def matrix_of(column: pa.ChunkedArray, width: int) -> np.ndarray:
     """A column of `vectors` as a read-only matrix, with zeros for a null."""
-    known = column.combine_chunks().flatten().to_numpy().reshape(len(column) - column.null_count, width)
+    known = _whole(column).flatten().to_numpy().reshape(len(column) - column.null_count, width)
     if not column.null_count:
         return known
     matrix = np.zeros((len(column), width), np.float32)
@@ -77,20 +76,31 @@ def lists(indptr: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(indptr.astype(np.int32), values)
 
 
+def id_lists(indptr: np.ndarray, positions: np.ndarray, among: pa.Array) -> pa.Array:
+    """`lists` of ids, which stay positions in their dictionary until they leave as a DataFrame."""
+    return lists(indptr, pa.DictionaryArray.from_arrays(positions, among))
+
+
 def block_of(table: pa.Table, keys: str, values: str) -> Block:
     """Two columns of lists, of ids and of numbers, as a sparse matrix. Each row keeps its list's order."""
-    listed = table[keys].combine_chunks()
-    column_ids, indices = ids.encode(listed.flatten())
+    listed = _whole(table[keys])
+    dictionary, codes = ids.encode(listed.flatten())
+    indices, used = renumber(codes, len(dictionary))
     indptr = starts_of(listed.value_lengths().fill_null(0).to_numpy())
-    numbers = np.array(table[values].combine_chunks().flatten(), np.float32)
-    return Block(ids_of(table), column_ids, Csr(indptr, indices, numbers, len(column_ids)))
+    numbers = np.array(_whole(table[values]).flatten(), np.float32)
+    return Block(ids_of(table), dictionary.take(used), Csr(indptr, indices, numbers, len(used)))
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a lone chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def columns_of(block: Block, keys: str, values: str) -> dict[str, pa.Array]:
     """The reverse of `block_of`."""
     cells = block.cells
     return {
-        keys: lists(cells.indptr, block.column_ids.take(cells.indices)),
+        keys: id_lists(cells.indptr, cells.indices, block.column_ids),
         values: lists(cells.indptr, cells.values),
     }
 
@@ -117,20 +127,29 @@ def with_counts(counted: pa.Table, *others: pa.Table) -> pa.Table:
 
 def updated(table: pa.Table, changes: pa.Table, wanted: pa.Array) -> pa.Table:
     """A row for each wanted id, with the cells of `changes` in place of the table's."""
-    before, after = joined(wanted, table), joined(wanted, changes)
-    changed = ids.positions(wanted, ids_of(changes)) >= 0
-    cells = columns(before)
-    for name, new in columns(after).items():
-        old = cells.get(name, new)
-        of_text = pa.types.is_list(new.type) and pa.types.is_string(new.type.value_type)
-        kind = new.type if of_text else old.type  # lists of ids become text once one id is
-        cells[name] = pc.if_else(changed, new.cast(kind), old.cast(kind))
+    rows = ids.positions(wanted, ids_of(table))
+    changed = ids.positions(wanted, ids_of(changes))
+    picks = pa.array(np.where(changed < 0, rows, changed + len(table)), mask=(rows < 0) & (changed < 0))
+    cells = columns(joined(wanted, table))
+    for name, new in columns(changes.drop_columns("id")).items():
+        old = (
+            table[name] if name in table.column_names else pa.chunked_array([pa.nulls(len(table), new.type)])
+        )
+        kind = _common_type(old.type, new.type)
+        cells[name] = pa.chunked_array([*old.cast(kind).chunks, *new.cast(kind).chunks], kind).take(picks)
     return pa.table(cells)
+
+
+def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
+    if old == new:
+        return old
+    text = pa.list_(pa.string())
+    return text if plain_type(new) == text else plain_type(old)  # lists of ids become text once one id is
 
 
 def gather(tiles: Iterable[pa.Table], wanted: pa.Array) -> pa.Table:
     """The row of each wanted id, or a row of nulls, from tiles that need not fit in memory together."""
-    found = [tile.filter(ids.positions(ids_of(tile), wanted) >= 0) for tile in tiles]
+    found = [tile.filter(ids.are_in(ids_of(tile), wanted)) for tile in tiles]
     return look_up(pa.concat_tables(found), wanted)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain
-from operator import add
+from operator import add, itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -134,24 +134,13 @@ class RatingMatrix:
         self, of_cells: Callable[[Block], np.ndarray], combine: np.ufunc, none: float
     ) -> Sharded[np.ndarray]:
         """A value for each cell, combined over each item's cells by a function such as `np.add`."""
-        blocks = self.blocks
 
-        def combined(size: int, places: np.ndarray, values: np.ndarray) -> np.ndarray:
-            totals = np.full(size, none)
-            combine.at(totals, places, values)
+        def of_columns(block: Block) -> np.ndarray:
+            totals = np.full(block.cells.width, none)
+            combine.at(totals, block.cells.indices, of_cells(block))
             return totals
 
-        def post(block: Block) -> Iterator[tuple[int, pa.Table]]:
-            totals = combined(block.cells.width, block.cells.indices, of_cells(block))
-            return keyed.by_owner(pa.table({"id": block.column_ids, "value": totals}), blocks)
-
-        def total(own: pa.Table, inbox: Iterable[pa.Table]) -> np.ndarray:
-            pieces = pa.concat_tables([pa.table({"id": own["id"][:0], "value": np.zeros(0)}), *inbox])
-            return combined(
-                len(own), ids.positions(keyed.ids_of(pieces), keyed.ids_of(own)), pieces["value"].to_numpy()
-            )
-
-        return self.items.map(total, self.by_user.send(post))
+        return _over_blocks(self.by_user, self.layout, of_columns, combine, none).map(itemgetter(1))
 
     @property
     def routes(self) -> Routes:
@@ -198,18 +187,31 @@ def repeats_of(kind: Kind) -> Repeats:
 
 
 def _count_items(by_user: Sharded[Block], layout: Layout) -> Sharded[pa.Table]:
+    counts = _over_blocks(
+        by_user, layout, lambda block: count_keys(block.cells.indices, block.cells.width), np.add, 0
+    )
+    return counts.map(lambda own: pa.table(list(own), ["id", "count"]))
+
+
+def _over_blocks(
+    by_user: Sharded[Block],
+    layout: Layout,
+    of_columns: Callable[[Block], np.ndarray],
+    combine: np.ufunc,
+    none: float,
+) -> Sharded[tuple[pa.Array, np.ndarray]]:
+    """Each block's own items, and every block's value for them combined, in the type of `none`."""
     blocks = by_user.blocks
 
     def post(block: Block) -> Iterator[tuple[int, pa.Table]]:
-        counts = count_keys(block.cells.indices, block.cells.width)
-        return keyed.by_owner(pa.table({"id": block.column_ids, "count": counts}), blocks)
+        return keyed.by_owner(pa.table({"id": block.column_ids, "value": of_columns(block)}), blocks)
 
-    def total(inbox: Iterable[pa.Table]) -> pa.Table:
+    def total(inbox: Iterable[pa.Table]) -> tuple[pa.Array, np.ndarray]:
         pieces = list(inbox)
         own, places = ids.union([pa.array([], layout.item), *map(keyed.ids_of, pieces)])
-        counts = np.zeros(len(own), np.int64)
+        totals = np.full(len(own), none)
         for piece, place in zip(pieces, places[1:], strict=True):
-            counts[place] += piece["count"].to_numpy()
-        return pa.table({"id": own, "count": counts})
+            totals[place] = combine(totals[place], piece["value"].to_numpy())
+        return own, totals
 
     return by_user.send(post).map(total)

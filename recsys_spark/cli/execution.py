@@ -1,21 +1,27 @@
 """Run a job in a Spark session, with its checks before and its tidying after."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate, chain
+from pathlib import Path
 
 from pyspark.sql import SparkSession
 
 from recsys_spark.blocks.resources import WORK_FOLDER
 from recsys_spark.cli.job import Job
 from recsys_spark.cli.progress import progress_shown
-from recsys_spark.cli.session import session
+from recsys_spark.cli.session import QUICK_COMPILER, session
 from recsys_spark.storage.files import SparkPath
 from recsys_spark.storage.models import check_model_output
 from recsys_spark.storage.outputs import check_output
 
+_SMALL_BYTES = 4 << 20
+
 
 def execute(job: Job, settings: dict[str, str], verbose: bool) -> None:
+    settings = QUICK_COMPILER | settings if are_small(job.inputs) else settings
     with progress_shown(), session(f"recsys-spark {job.name}", settings, verbose) as spark:
         if job.output:
             check_output(spark, job.output, job.overwrite, job.inputs)
@@ -23,6 +29,14 @@ def execute(job: Job, settings: dict[str, str], verbose: bool) -> None:
             check_model_output(spark, job.output, job.overwrite)
         with _work_folder(spark, job):
             job.execute(spark)
+
+
+def are_small(inputs: list[str]) -> bool:
+    """Whether they are all on this machine's disk, and hold little."""
+    if not inputs or not all(map(os.path.exists, inputs)):
+        return False
+    files = (file for path in map(Path, inputs) for file in chain([path], path.rglob("*")) if file.is_file())
+    return all(size <= _SMALL_BYTES for size in accumulate(file.stat().st_size for file in files))
 
 
 @contextmanager

@@ -94,7 +94,7 @@ class Job(Settings):
         )
 
     def read_ids(self, spark: "SparkSession", path: str | None, column: Any) -> "DataFrame | None":
-        from recsys_spark.storage.ratings import read_ids
+        from recsys_spark.storage.id_lists import read_ids
 
         return read_ids(spark, path, column, **self.side_options(f"{column}-ids")) if path else None
 

@@ -45,6 +45,7 @@ _IN_LOCAL_MODE = {
     # The workers keep up to 1 GB that they have freed: fresh pages can cost more than the arithmetic on them.
     "spark.executorEnv.MALLOC_MMAP_MAX_": "0",
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+    "spark.executorEnv.ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 _JVM_OPTIONS = [
     # The optimising compiler would spend a core on Spark's planner. These leave it the loops over rows.
@@ -54,6 +55,8 @@ _JVM_OPTIONS = [
     "-XX:Tier4BackEdgeThreshold=400000",
     *["-XX:+UseTransparentHugePages"] * (sys.platform == "linux"),
 ]
+# For work that is over before the optimising compiler could pay for itself.
+QUICK_COMPILER = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
 
 
 @contextmanager

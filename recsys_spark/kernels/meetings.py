@@ -13,6 +13,8 @@ from recsys_spark.kernels.compiling import kernel
 from recsys_spark.kernels.packing import group_by, take
 from recsys_spark.kernels.selection import EMPTY, offer
 
+_HALVINGS = 12  # of the range of a batch's scores, in search of a bar that just enough of them pass
+
 
 class Groups(NamedTuple):
     """Group g is `rows[starts[g] : starts[g + 1]]`. Group g of queries meets group g of candidates."""
@@ -76,6 +78,29 @@ def propose(heaps: Heaps, row: int, score: float, key: int) -> None:
             barred |= heaps.keys[row, slot] == key
     if not barred:
         offer(heaps.scores, heaps.keys, row, score, key)
+
+
+@kernel
+def propose_batch(heaps: Heaps, row: int, scores: np.ndarray, candidates: np.ndarray) -> None:
+    """Propose distinct candidates, less those that enough others beat: counting is far cheaper than the heap."""
+    enough = heaps.scores.shape[1] + 1  # one of them may be the query itself
+    low, high = np.float32(np.inf), np.float32(-np.inf)
+    for score in scores:
+        low, high = min(low, score), max(high, score)
+    passing = len(scores)
+    for _ in range(_HALVINGS):
+        if passing <= enough + enough // 8:
+            break
+        middle, count = (low + high) * np.float32(0.5), 0
+        for at in range(len(scores)):
+            count += scores[at] >= middle
+        if count >= enough:
+            low, passing = middle, count
+        else:
+            high = middle
+    for at in range(len(scores)):
+        if scores[at] >= low:
+            propose(heaps, row, scores[at], heaps.names[candidates[at]])
 
 
 @kernel

@@ -3,15 +3,14 @@
 import numpy as np
 
 from recsys_spark.kernels.compiling import kernel
+from recsys_spark.kernels.packing import CsrArrays
 from recsys_spark.kernels.sparse import Csr
-
-_Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
 def _weigh_neighbors(
-    near: _Csr,
-    rated: _Csr,
+    near: CsrArrays,
+    rated: CsrArrays,
     lists: np.ndarray,
     rows: np.ndarray,
     most: int,
@@ -42,7 +41,12 @@ def _weigh_neighbors(
 
 @kernel
 def correlate_errors(
-    cells: _Csr, neighbors: np.ndarray, weights: np.ndarray, own: float, room: np.ndarray, sums: np.ndarray
+    cells: CsrArrays,
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    own: float,
+    room: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     """For each cell x_ui, add (own · x_ui - Σ_n w_in x_un) · x_un to `sums[i, n]`, over i's `neighbors` n.
 

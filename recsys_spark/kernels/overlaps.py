@@ -12,11 +12,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from recsys_spark.kernels.compiling import kernel
-from recsys_spark.kernels.meetings import Groups, Heaps, beats_worst, fetch, propose
+from recsys_spark.kernels.meetings import Groups, Heaps, beats_worst, fetch, propose, propose_batch
 from recsys_spark.kernels.packing import starts_of
 
 DOT, COSINE, JACCARD, EUCLIDEAN = range(4)
 _RUN = 64  # slots that are checked at once, by SIMD
+_BATCH_PER_PLACE = 8  # candidates that may wait, for each place on a list
 _SLOTS_PER_PRODUCT = 8  # that can be checked so in the time that it takes to go back to one
 
 
@@ -44,6 +45,9 @@ class _Index(NamedTuple):
     values: np.ndarray
     sums: np.ndarray  # per slot: the dot product with the query, and as the imaginary part their overlap
     sizes: np.ndarray  # per slot
+    # Candidates that wait to be proposed together.
+    batch: np.ndarray
+    batch_scores: np.ndarray
 
 
 @kernel
@@ -142,8 +146,15 @@ def _rank(
         above, below = _fraction(formula, sums[slot], size, sizes[slot])
         return (above >= bar * below) & (sums[slot].imag >= least)
 
-    def put_forward(slot: Any) -> None:
-        propose(heaps, row, _score(formula, sums[slot], size, sizes[slot]), heaps.names[members[slot]])
+    def put_forward(slot: Any, place: int) -> None:
+        index.batch[place], index.batch_scores[place] = (
+            members[slot],
+            _score(formula, sums[slot], size, sizes[slot]),
+        )
+
+    def settle(waiting: int) -> float:
+        propose_batch(heaps, row, index.batch_scores[:waiting], index.batch)
+        return floor()
 
     if formula.min_overlap == 0:  # of those that share nothing, the first to fail is the last to try
         for slot, member in enumerate(members):
@@ -152,24 +163,29 @@ def _rank(
                 if not beats_worst(heaps, row, score, heaps.names[member]):
                     break
                 propose(heaps, row, score, heaps.names[member])
+    bar, waiting, full = floor(), 0, len(index.batch) - _RUN
     if products * _SLOTS_PER_PRODUCT > len(members):
         for start in range(np.uint64(0), np.uint64(len(members)), np.uint64(_RUN)):
-            promising, bar = np.uint64(0), floor()
+            promising = np.uint64(0)
             for step in range(np.uint64(_RUN)):
                 promising |= np.uint64(reaches(start + step, bar)) << step
             while promising:
-                put_forward(start + trailing_zeros(promising))
-                promising &= promising - np.uint64(1)
+                put_forward(start + trailing_zeros(promising), waiting)
+                promising, waiting = promising & (promising - np.uint64(1)), waiting + 1
             for step in range(np.uint64(_RUN)):
                 sums[start + step] = 0
+            if waiting >= full:
+                bar, waiting = settle(waiting), 0
     else:
-        bar = floor()
         for column in queries.indices[queries.indptr[row] : queries.indptr[row + 1]]:
             for slot in index.slots[index.begins[column] : index.ends[column]]:
                 if reaches(slot, bar):
-                    put_forward(slot)
-                    bar = floor()
+                    put_forward(slot, waiting)
+                    waiting += 1
+                    if waiting == full:
+                        bar, waiting = settle(waiting), 0
                 sums[slot] = 0
+    settle(waiting)
 
 
 @kernel
@@ -208,6 +224,7 @@ def meet_sparse(
     """
     entries = np.diff(starts_of(np.diff(candidates.indptr)[groups.rows])[groups.starts]).max(initial=0)
     slots = np.diff(groups.starts).max(initial=0) + _RUN
+    batch = _BATCH_PER_PLACE * heaps.scores.shape[1] + _RUN
     index = _Index(
         np.zeros(width, np.int64),
         np.zeros(width, np.int64),
@@ -215,5 +232,7 @@ def meet_sparse(
         np.empty(entries, np.float32),
         np.zeros(slots, np.complex128),
         np.zeros(slots),
+        np.empty(batch, np.int32),
+        np.empty(batch, np.float32),
     )
     _meet(queries, candidates, askers, groups, formula, heaps, index)

@@ -4,6 +4,8 @@ import numpy as np
 
 from recsys_spark.kernels.compiling import kernel
 
+CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices, values
+
 
 @kernel
 def tally(keys: np.ndarray, counts: np.ndarray) -> None:
@@ -55,6 +57,17 @@ def renumber(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Close the gaps in codes below `size`, keeping their order: the new codes, and the old ones in use."""
     used = count_keys(codes, size) > 0
     return codes if used.all() else take(np.cumsum(used, dtype=np.int32) - 1, codes), np.flatnonzero(used)
+
+
+@kernel
+def copy_kept(cells: CsrArrays, keep: np.ndarray, into: CsrArrays) -> None:
+    """`into` has room for one more entry: each is written whether it is kept or not, which needs no branch."""
+    kept = np.uint64(0)
+    for row in range(len(cells[0]) - 1):
+        for at in range(np.uint64(cells[0][row]), np.uint64(cells[0][row + 1])):
+            into[1][kept], into[2][kept] = cells[1][at], cells[2][at]
+            kept += np.uint64(keep[at])
+        into[0][row + 1] = kept
 
 
 @kernel

@@ -3,14 +3,13 @@
 import numpy as np
 
 from recsys_spark.kernels.compiling import kernel
+from recsys_spark.kernels.packing import CsrArrays
 from recsys_spark.kernels.selection import offer
 from recsys_spark.kernels.sparse import Csr
 
-_Csr = tuple[np.ndarray, np.ndarray, np.ndarray]
-
 
 @kernel
-def _mark_strongest(cells: _Csr, scores: np.ndarray, keys: np.ndarray, keep: np.ndarray) -> None:
+def _mark_strongest(cells: CsrArrays, scores: np.ndarray, keys: np.ndarray, keep: np.ndarray) -> None:
     for row in range(len(cells[0]) - 1):
         scores[:], keys[:] = 0, -1  # which a zero cannot displace
         for at in range(cells[0][row], cells[0][row + 1]):
@@ -31,7 +30,7 @@ def strongest(cells: Csr, most: int) -> Csr:
 
 @kernel
 def _dual_ridge(
-    cells: _Csr, features: _Csr, penalty: float, steps: int, room: np.ndarray, work: np.ndarray
+    cells: CsrArrays, features: CsrArrays, penalty: float, steps: int, room: np.ndarray, work: np.ndarray
 ) -> None:
     answer, residual, direction, image = work[0], work[1], work[2], work[3]
     for row in range(len(cells[0]) - 1):

@@ -73,30 +73,36 @@ def refine_rows_nonnegative(
     solutions: np.ndarray,
     steps: int,
     lines: tuple[int, ...],
+    size: int,
     normal: np.ndarray,
 ) -> float:
-    """By sweeps of coordinate descent, holding all but the last unknown at 0 or more.
+    """By sweeps of coordinate descent, holding all but the last of `size` unknowns at 0 or more.
 
-    `normal` is padded room for the equations: a row per unknown, and one for the right-hand side.
+    `normal` is padded room for the equations: a row for each padded feature, and a spare one.
     """
-    size, loss = len(normal) - 1, 0.0
+    spare, loss = len(normal) - 1, 0.0
     for row in range(len(indptr) - 1):
-        normal[:] = 0
-        side = load(normal, size, lines)
-        for j in range(indptr[row], indptr[row + 1]):
-            y, w = load(features, indices[j], lines), weights[j] if len(weights) else np.float32(1)
-            side = side + (targets[j] + shifts[indices[j]]) * y
-            for k in range(size):
-                if features[indices[j], k] != 0:
-                    store(normal, k, load(normal, k, lines) + (w * features[indices[j], k]) * y)
+        start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
+        normal[spare] = 0
+        side = zeros = load(normal, spare, lines)
+        for j in range(start, stop):
+            side = side + (targets[j] + shifts[np.uint32(indices[j])]) * load(features, indices[j], lines)
+        for k in range(np.uint64(0), np.uint64(size), np.uint64(4)):  # four equations stay in registers
+            a = b = c = d = zeros
+            for j in range(start, stop):
+                y, four = load(features, indices[j], lines), features[np.uint32(indices[j]), k:]
+                y = weights[j] * y if len(weights) else y
+                a, b, c, d = a + four[0] * y, b + four[1] * y, c + four[2] * y, d + four[3] * y
+            for n, equation in enumerate((a, b, c, d)):
+                store(normal, np.int64(k) + n, equation)
         r = side
         for k in range(size):
             normal[k, k] += penalties[row]
             r = r + -solutions[row, k] * load(normal, k, lines)
         for _ in range(steps):
             for k in range(size):
-                store(normal, size, r)
-                best = solutions[row, k] + normal[size, k] / max(normal[k, k], np.float32(1e-12))
+                store(normal, spare, r)
+                best = solutions[row, k] + normal[spare, k] / max(normal[k, k], np.float32(1e-12))
                 best = best if k == size - 1 else max(best, np.float32(0))
                 r = r + (solutions[row, k] - best) * load(normal, k, lines)
                 solutions[row, k] = best

@@ -6,33 +6,41 @@ A candidate is a score and an integer key. Of equal scores, the lower key is bet
 import numpy as np
 
 from recsys_spark.kernels.compiling import kernel
+from recsys_spark.kernels.packing import CsrArrays
 from recsys_spark.kernels.vectors import dot, load
 
 EMPTY = np.iinfo(np.int32).max  # the key of a slot that holds nothing
+_SORTED_AT_ONCE = 1 << 15  # candidates, which stay in the cache
 _RUN = 32  # scores compared at once, by SIMD, before any is looked at alone
-
-
-@kernel
-def _sink(scores: np.ndarray, keys: np.ndarray, row: int, size: int, score: float, key: int) -> None:
-    """Put a candidate in the place of the heap's root."""
-    at = 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size:
-            left, right = scores[row, child], scores[row, child + 1]
-            child += (right < left) | ((right == left) & (keys[row, child + 1] > keys[row, child]))
-        if scores[row, child] > score or (scores[row, child] == score and keys[row, child] < key):
-            break
-        scores[row, at], keys[row, at] = scores[row, child], keys[row, child]
-        at = child
-    scores[row, at], keys[row, at] = score, key
 
 
 @kernel
 def offer(scores: np.ndarray, keys: np.ndarray, row: int, score: float, key: int) -> None:
     """Keep the candidate if it beats the row's worst."""
     if score > scores[row, 0] or (score == scores[row, 0] and key < keys[row, 0]):
-        _sink(scores, keys, row, scores.shape[1], score, key)
+        _sink(scores, keys, row, score, key)
+
+
+@kernel
+def _sink(scores: np.ndarray, keys: np.ndarray, row: int, score: float, key: int) -> None:
+    """Put a candidate in the place of the heap's root."""
+    one, size = (
+        np.uint64(1),
+        np.uint64(scores.shape[1]),
+    )  # unsigned, so that Numba checks no index for its sign
+    at, child = np.uint64(0), one
+    while child < size:
+        if child + one < size:
+            left, right = scores[row, child], scores[row, child + one]
+            child += np.uint64(
+                (right < left) | ((right == left) & (keys[row, child + one] > keys[row, child]))
+            )
+        below = scores[row, child]
+        if (below > score) | ((below == score) & (keys[row, child] < key)):
+            break
+        scores[row, at], keys[row, at] = below, keys[row, child]
+        at, child = child, child + child + one
+    scores[row, at], keys[row, at] = score, key
 
 
 @kernel
@@ -81,14 +89,21 @@ def bar_entries(
                 barred[i, bit >> 3] |= 1 << (bit & 7)
 
 
-@kernel
 def sort_heaps(scores: np.ndarray, keys: np.ndarray) -> None:
-    """Turn each heap into a list with the best first."""
-    for row in range(len(scores)):
-        for last in range(scores.shape[1] - 1, 0, -1):
-            score, key = scores[row, last], keys[row, last]
-            scores[row, last], keys[row, last] = scores[row, 0], keys[row, 0]
-            _sink(scores, keys, row, last, score, key)
+    """Turn each heap into a list with the best first, by NumPy's SIMD sort of one integer per candidate."""
+
+    def in_order(bits: np.ndarray) -> np.ndarray:
+        """Integers that sort as the floats with these bits do; or the bits again."""
+        return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+    step = _SORTED_AT_ONCE // max(scores.shape[1], 1) + 1
+    for first in range(0, len(scores), step):
+        part = slice(first, first + step)
+        both = (
+            in_order((0 - scores[part]).view(np.int32)).astype(np.int64) << 32 | keys[part]
+        )  # 0 - 0 is not -0
+        both.sort(axis=1)
+        scores[part], keys[part] = 0 - in_order((both >> 32).astype(np.int32)).view(np.float32), both & EMPTY
 
 
 @kernel
@@ -97,8 +112,8 @@ def offer_products(
     keys: np.ndarray,
     users: np.ndarray,
     rows: np.ndarray,
-    through: tuple[np.ndarray, np.ndarray, np.ndarray],
-    onto: tuple[np.ndarray, np.ndarray, np.ndarray],
+    through: CsrArrays,
+    onto: CsrArrays,
     dense: tuple[np.ndarray, np.ndarray],
     bounds: tuple[np.ndarray, np.ndarray, np.ndarray],
     tile_keys: np.ndarray,

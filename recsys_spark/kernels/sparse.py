@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from recsys_spark.kernels.packing import group_by, starts_of, take
+from recsys_spark.kernels.packing import CsrArrays, copy_kept, group_by, starts_of, take
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,13 @@ class Csr:
 
     def where(self, keep: np.ndarray) -> "Csr":
         """The same shape with only the entries that the mask keeps."""
-        return Csr(starts_of(keep)[self.indptr], self.indices[keep], self.values[keep], self.width)
+        kept = np.count_nonzero(keep)
+        if kept == len(keep):
+            return self
+        indptr = np.zeros(len(self.indptr), np.int64)
+        indices, values = np.empty(kept + 1, self.indices.dtype), np.empty(kept + 1, self.values.dtype)
+        copy_kept(self.arrays, keep, (indptr, indices, values))
+        return Csr(indptr, indices[:kept], values[:kept], self.width)
 
     def take_rows(self, rows: np.ndarray) -> "Csr":
         """The given rows, in that order; -1 gives an empty one."""
@@ -58,7 +64,7 @@ class Csr:
         return np.bincount(self.indices, self.values, self.width).astype(np.float64)
 
     @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def arrays(self) -> CsrArrays:
         return self.indptr, self.indices, self.values
 
     @classmethod

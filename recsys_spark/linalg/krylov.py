@@ -50,19 +50,20 @@ def krylov_svd(
 
     fresh = operator.columns.map(first_block, *([start] if start else []))
     kept = operator.columns.map(lambda columns: (np.zeros((len(columns.ids), 0)),) * 2)
-    known, basis, passes = np.zeros((0, 0)), None, 0
+    known, passes = np.zeros((0, 0)), 0
     while True:
         image = operator.transposed_times(operator.times(fresh))
-        older, passes, size = basis, passes + 1, len(known)
+        passes, size = passes + 1, len(known)
         basis, reports = kept.map(_extend, fresh, image).pin_reporting(_inner_products(size))
-        if older:
-            older.release()
         overlaps, products = np.sum(reports, axis=0)
         gram, projected = _bordered(np.eye(size), overlaps), _bordered(known, products)
         squares, best = _eigenvectors(projected, gram)
 
-        residuals = basis.map(_residuals(best[:, :width], squares[:width]))
-        spread = residuals.map(lambda block: block.T @ block).total()
+        # Pinned, so that the next pass starts without reading the whole basis.
+        residuals, spreads = basis.map(_residuals(best[:, :width], squares[:width])).pin_reporting(
+            lambda block: block.T @ block
+        )
+        spread, basis = np.sum(spreads, axis=0), basis.releasing(basis, residuals)
         unsettled = np.sqrt(spread.diagonal()) > tolerance * squares[:width] + 1e-13 * squares[0]
         if not unsettled[: width if passes < _LEAST_PASSES else rank].any() or passes == _MOST_PASSES:
             break
@@ -80,7 +81,6 @@ def krylov_svd(
             f"The SVD stopped after {passes} passes with {unsettled[:rank].sum()} vectors short of the tolerance."
         )
     vectors = basis.map(lambda own: own[0] @ best[:, :rank]).pin()
-    basis.release()
     return Spectrum(np.sqrt(squares[:rank].clip(0)), vectors, passes)
 
 

@@ -27,7 +27,8 @@ class Regression:
         terms = cells.indptr, cells.indices, self.weights, cells.values, self.shifts, self.features
         arguments = *terms, penalties.astype(np.float32), solutions, steps, lines_of(solutions)
         if nonnegative:
-            return refine_rows_nonnegative(*arguments, padded(nonnegative + 2, solutions.shape[1]))
+            width = solutions.shape[1]
+            return refine_rows_nonnegative(*arguments, nonnegative + 1, padded(width + 1, width))
         return refine_rows(*arguments)
 
     def shares(self, row: int, free: np.ndarray, penalty: float, shared: np.ndarray) -> np.ndarray:

@@ -117,9 +117,9 @@ def _standing(scorer: Scorer, summary: Summary, cells: Csr, items: pa.Table) -> 
 
 
 def _rows_of(block: Block, named: Block) -> Block:
-    return block.where(np.repeat(ids.positions(block.row_ids, named.row_ids) >= 0, block.cells.counts))
+    return block.where_rows(ids.are_in(block.row_ids, named.row_ids))
 
 
 def _unrated_rows(by_item: Block, own: Tables) -> Block:
     rated = keyed.ids_of(own.items).filter(own.items["count"].to_numpy() > 0)
-    return by_item.where(np.repeat(ids.positions(by_item.row_ids, rated) < 0, by_item.cells.counts))
+    return by_item.where_rows(~ids.are_in(by_item.row_ids, rated))

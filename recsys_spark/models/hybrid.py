@@ -214,9 +214,7 @@ def _weighted(
     blend: BlendScorer, tables: Sharded[Tables], known: RatingMatrix, held: Sharded[Block], unseen: bool
 ) -> BlendScorer:
     def tested(own: Tables, history: Block, sample: Block) -> Users:
-        return Users(own.users, history).only(
-            np.flatnonzero(ids.positions(history.row_ids, sample.row_ids) >= 0)
-        )
+        return Users(own.users, history).only(np.flatnonzero(ids.are_in(history.row_ids, sample.row_ids)))
 
     users, items = tables.map(tested, known.by_user, held), tables.map(attrgetter("items"))
     offered = users.map(partial(blending.candidates, blend), held, sweep(items))

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from recsys_spark.blocks.arrow import to_frame
 from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.decoding import lacks_ratings, require_columns
-from recsys_spark.blocks.ids import positions
+from recsys_spark.blocks.ids import are_in
 from recsys_spark.blocks.keyed import ids_of
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.merging import merge, with_ids_like
@@ -128,7 +128,7 @@ class Model:
         """An editor's list, all of which the model must know."""
         names = _spelled(items)
         if names:
-            found = self.tables.map(lambda own: positions(pa.array(names), ids_of(own.items)) >= 0).total()
+            found = self.tables.map(lambda own: are_in(pa.array(names), ids_of(own.items))).total()
             if missing := [name for name, known in zip(names, found, strict=True) if not known]:
                 raise InputError(f"The model has no item {', '.join(missing[:5])}, so it cannot be listed.")
         return names

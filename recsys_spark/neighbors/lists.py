@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.blocks import ids
+from recsys_spark.blocks import ids, keyed
 from recsys_spark.kernels.meetings import Groups, Heaps, mark_listed, merge_lists, rename
 from recsys_spark.kernels.packing import starts_of
 from recsys_spark.kernels.selection import EMPTY, sort_heaps
@@ -76,14 +76,14 @@ class Lists:
         filled, counts = keys != EMPTY, np.zeros(len(everyone), np.int64)
         rows = slice(None) if len(queries) == len(everyone) else ids.positions(queries, everyone)
         counts[rows] = filled.sum(axis=1)
-        offsets, values = pa.array(starts_of(counts), pa.int32()), scores[filled]
+        starts, values = starts_of(counts), scores[filled]
         if metric != "dot":
-            values = np.sqrt(np.abs(values)) if metric == "euclidean" else values.clip(-1, 1)
+            values = np.sqrt(np.abs(values)) if metric == "euclidean" else values.clip(-1, 1, out=values)
         return pa.table(
             {
                 "id": everyone,
-                "neighbors": pa.ListArray.from_arrays(offsets, self.ids.take(keys[filled])),
-                "similarities": pa.ListArray.from_arrays(offsets, values),
+                "neighbors": keyed.id_lists(starts, keys[filled], self.ids),
+                "similarities": keyed.lists(starts, values),
             }
         )
 

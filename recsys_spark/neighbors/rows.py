@@ -94,7 +94,7 @@ class Rows(ABC):
         return self.take(np.sort(np.argsort(self.draws(seed))[:size]))
 
     def named(self, wanted: pa.Array) -> Self:
-        return self.take(np.flatnonzero(ids.positions(self.ids, wanted) >= 0))
+        return self.take(np.flatnonzero(ids.are_in(self.ids, wanted)))
 
 
 R = TypeVar("R", bound=Rows)

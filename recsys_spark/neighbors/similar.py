@@ -159,7 +159,7 @@ def _with_titles(lists: Sharded[pa.Table], titles: Sharded[pa.Table]) -> Sharded
 
 def _titled(lists: pa.Table, tiles: Iterable[pa.Table]) -> pa.Table:
     neighbors = lists["neighbors"].combine_chunks()
-    distinct, (places,) = ids.union([neighbors.flatten()])
+    distinct, places = ids.encode(neighbors.flatten())
     titles = keyed.gather(tiles, distinct)["title"].combine_chunks()
     # Each title is held once, however many lists it is on.
     spelled = pa.DictionaryArray.from_arrays(places, titles)

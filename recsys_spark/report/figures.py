@@ -12,7 +12,7 @@ from recsys_spark.evaluation.names import MEASURES
 from recsys_spark.evaluation.profile import Profile
 from recsys_spark.report.energy import energy_plots
 from recsys_spark.report.plot import COLOURS, INK, MUTED, Axis, Plot
-from recsys_spark.report.portrait import titles_of
+from recsys_spark.report.portrait import labels_of
 
 Colours = Mapping[str, str]
 _LABELS = 36
@@ -108,7 +108,7 @@ def item_map(model: str, items: pa.Table, colour: str) -> Figure | None:
     axes = Axis("First factor", low[0], high[0]), Axis("Second factor", low[1], high[1])
     plot, titles, counts = (
         Plot("Map of items", *axes, width=1040, height=520),
-        titles_of(items),
+        labels_of(items),
         items["count"],
     )
     radii = 2 + 6 * np.sqrt(counts.to_numpy() / counts[0].as_py())

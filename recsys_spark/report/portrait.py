@@ -53,11 +53,11 @@ def portray(model: Model, top: int) -> Portrait:
         found: dict[Any, str] = {}
         for tile in tiles:
             maker.consider(tile)
-            named = tile.filter(ids.positions(keyed.ids_of(tile), wanted) >= 0)
-            found |= dict(zip(named["id"].to_pylist(), titles_of(named), strict=True))
+            named = tile.filter(ids.are_in(keyed.ids_of(tile), wanted))
+            found |= dict(zip(named["id"].to_pylist(), labels_of(named), strict=True))
         lists = maker.finish()
         sources = ["" if source == name else source for source in lists.sources.to_pylist()]
-        picks = list(zip(titles_of(lists.items), sources, strict=True))
+        picks = list(zip(labels_of(lists.items), sources, strict=True))
         examples = [
             Example(
                 (int(dullness[row]), int(hashes[row])),
@@ -80,7 +80,7 @@ def portray(model: Model, top: int) -> Portrait:
     return Portrait(model.details, examples[:_USERS], items)
 
 
-def titles_of(items: pa.Table) -> list[str]:
+def labels_of(items: pa.Table) -> list[str]:
     """Each item's title or, where it has none, its id."""
     titles = items["title"].to_pylist() if "title" in items.column_names else [None] * len(items)
     return [title or str(item) for title, item in zip(titles, items["id"].to_pylist(), strict=True)]

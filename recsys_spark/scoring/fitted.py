@@ -128,7 +128,7 @@ class Fitted:
             return items
 
         def select(table: pa.Table, wanted: pa.Array) -> pa.Table:
-            return table.filter((ids.positions(keyed.ids_of(table), wanted) >= 0) == keep)
+            return table.filter(ids.are_in(keyed.ids_of(table), wanted) == keep)
 
         return items.map(select, self._ids(named, "item"))
 

@@ -78,13 +78,13 @@ class _DensePart:
     def __init__(self, terms: Terms, rows: np.ndarray) -> None:
         self.left = np.zeros((len(rows), terms.left.shape[1] + 1), np.float32)
         self.left[rows >= 0, :-1], self.left[:, -1] = terms.left[rows[rows >= 0]], 1
-        self._user_norms, item_norms = _norms(self.left[:, :-1]), _norms(terms.right)
-        self.order = np.argsort(-(item_norms * self._user_norms.mean() + terms.item_bias))
+        user_norms, item_norms = _norms(self.left[:, :-1]), _norms(terms.right)
+        self.order = np.argsort(-(item_norms * user_norms.mean() + terms.item_bias))
         bias = terms.item_bias[self.order].astype(np.float32)
         self.right = np.column_stack([terms.right[self.order], bias])
         # With room for rounding.
         self.bounds = (
-            self._user_norms,
+            user_norms,
             item_norms[self.order] * np.float32(1 + 1e-4),
             bias + 1e-6 * np.abs(bias),
         )
@@ -93,7 +93,7 @@ class _DensePart:
     def offer(self, best: Shortlist, users: np.ndarray, keys: np.ndarray, barred: np.ndarray) -> None:
         start = users[0]
         for first in range(0, len(keys), _ITEMS):
-            reach = self._user_norms[users] * self._best_norm[first] + self._best_bias[first]
+            reach = self.bounds[0][users] * self._best_norm[first] + self._best_bias[first]
             users = users[reach >= best.scores[users, 0]]
             if len(users) == 0:
                 break

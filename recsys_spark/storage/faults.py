@@ -1,14 +1,25 @@
 """The ways in which a row can be bad, each with what to do about it."""
 
+from collections.abc import Callable
 from enum import Enum
+from typing import TypeVar
 
 from recsys_spark.storage.sql import literal
 
+T = TypeVar("T")
 MAX_LINE_BYTES = 4 << 20
 
 
 class NotPlain(Exception):
     """The input looked plain enough for the fast lane, but some line is not."""
+
+
+def plain_or_careful(read: Callable[[bool], T]) -> T:
+    """`read(try_plain)`, by the fast lane unless some line turns out not to fit it."""
+    try:
+        return read(True)
+    except NotPlain:
+        return read(False)
 
 
 class Fault(Enum):

@@ -7,10 +7,10 @@ from typing import Any, Literal
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from recsys_spark.storage.checking import check, select_ids
+from recsys_spark.storage.checking import Checked, check, select_ids
 from recsys_spark.storage.columns import Roles, find_column, take_user_and_item
 from recsys_spark.storage.failures import explained
-from recsys_spark.storage.faults import Fault
+from recsys_spark.storage.faults import Fault, plain_or_careful
 from recsys_spark.storage.files import PathLike, SparkPath
 from recsys_spark.storage.options import ReadOptions
 from recsys_spark.storage.sheet import Sheet
@@ -47,15 +47,18 @@ def _read(
     spark: SparkSession, path: str, wanted: list[Role], how: ReadOptions, rejects: PathLike | None
 ) -> DataFrame:
     how = how.model_copy(update={"wide": False})
-    with explained("read", path, how.source_option):
-        sheets = open_sheets(spark, path, how, one_column_will_do=len(wanted) == 1)
+
+    def read(try_plain: bool) -> tuple[Roles, Checked]:
+        sheets = open_sheets(spark, path, how, one_column_will_do=len(wanted) == 1, try_plain=try_plain)
         layouts = [_roles(sheet, wanted, how) for sheet in sheets]
         parts = [
             select_ids(_forgiving(each.sheet), {role: each.found[role] for role in wanted})
             for each in layouts
         ]
-        checked = check(parts, wanted, how, rejects)
-    first = layouts[0]
+        return layouts[0], check(parts, wanted, how, rejects)
+
+    with explained("read", path, how.source_option):
+        first, checked = plain_or_careful(read)
     log.info(
         "Read %s (%s): %s rows; %s.",
         first.sheet.label,

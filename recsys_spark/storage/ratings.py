@@ -1,6 +1,7 @@
 """Reading a rating log."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -11,9 +12,8 @@ from recsys_spark.storage import wide
 from recsys_spark.storage.checking import Checked, check, select_ids
 from recsys_spark.storage.columns import Roles, log_roles
 from recsys_spark.storage.failures import explained
-from recsys_spark.storage.faults import Fault, NotPlain
+from recsys_spark.storage.faults import Fault, plain_or_careful
 from recsys_spark.storage.files import PathLike
-from recsys_spark.storage.id_lists import read_ids, read_pairs
 from recsys_spark.storage.kinds import Kind, infer_kind
 from recsys_spark.storage.options import ReadOptions
 from recsys_spark.storage.redaction import redact
@@ -23,8 +23,6 @@ from recsys_spark.storage.sql import case, literal
 from recsys_spark.storage.times import is_epoch, with_time
 from recsys_spark.storage.values import raw_rating_sql, with_rating
 from recsys_spark.storage.vocabulary import COUNT_NAMES, simplified
-
-__all__ = ["read_ids", "read_pairs", "read_ratings"]
 
 log = logging.getLogger(__name__)
 
@@ -48,16 +46,13 @@ def read_ratings(
     """
     how = ReadOptions.of(options)
     with explained("read", str(path), how.source_option):
-        try:
-            return _read(spark, str(path), how, rejects, try_plain=not how.wide)
-        except NotPlain:
-            return _read(spark, str(path), how, rejects, try_plain=False)
+        return plain_or_careful(partial(_read, spark, str(path), how, rejects))
 
 
 def _read(
     spark: SparkSession, path: str, how: ReadOptions, rejects: PathLike | None, try_plain: bool
 ) -> DataFrame:
-    sheets = open_sheets(spark, path, how, try_plain=try_plain)
+    sheets = open_sheets(spark, path, how, try_plain=try_plain and not how.wide)
     if how.wide:
         sheets, how = _from_matrices(sheets, how)
     layouts = [log_roles(sheet, how) for sheet in sheets]

@@ -12,7 +12,7 @@ from recsys_spark.blocks.decoding import require_columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.evaluation.long_tail import HEAD, Spread
 from recsys_spark.evaluation.profile import Profile, profile
-from recsys_spark.report.portrait import titles_of
+from recsys_spark.report.portrait import labels_of
 
 _BAR = 40
 _LEADING = (0.01, HEAD)
@@ -91,7 +91,7 @@ def describe(ratings: DataFrame, items: DataFrame | None = None) -> Description:
         favourites, unmatched = found.favourites, None
         if items is not None:
             favourites, unmatched = _match(matrix, favourites, items)
-    named = list(zip(titles_of(favourites), favourites["count"].to_pylist(), strict=True))
+    named = list(zip(labels_of(favourites), favourites["count"].to_pylist(), strict=True))
     return Description(matrix.rows, found, named, unmatched)
 
 
@@ -102,8 +102,8 @@ def _match(matrix: RatingMatrix, favourites: pa.Table, items: DataFrame) -> tupl
     wanted = keyed.ids_of(favourites)
 
     def compare(rated: pa.Table, own: pa.Table) -> tuple[int, int, pa.Table]:
-        both = int(np.count_nonzero(ids.positions(keyed.ids_of(rated), keyed.ids_of(own)) >= 0))
-        return len(rated) - both, len(own) - both, own.filter(ids.positions(keyed.ids_of(own), wanted) >= 0)
+        both = int(np.count_nonzero(ids.are_in(keyed.ids_of(rated), keyed.ids_of(own))))
+        return len(rated) - both, len(own) - both, own.filter(ids.are_in(keyed.ids_of(own), wanted))
 
     lacking, more, titles = zip(*matrix.items.map(compare, listed).collect(), strict=True)
     found = keyed.look_up(pa.concat_tables(titles), wanted)

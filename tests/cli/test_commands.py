@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from recsys_spark.cli.app import JOBS
+from recsys_spark.cli.execution import are_small
 from tests.logs import two_genres
 
 ROOT = Path(__file__).parents[2]
@@ -168,3 +169,11 @@ def test_recommend_takes_titles_named_columns_and_an_empty_deny_list(command, lo
         and printed.splitlines()[2].split()[::2] == ["critic", "b4", "editor"]
         and "Fourth" in printed
     )
+
+
+def test_only_inputs_known_to_be_small_get_the_quick_compiler(log, tmp_path):
+    assert are_small([str(log)]) and are_small([str(tmp_path)])
+    assert not are_small([]) and not are_small([str(log), "s3a://bucket/items.csv"])
+    for name in "ab":
+        (tmp_path / name).write_bytes(bytes(3 << 20))
+    assert are_small([str(tmp_path / "a")]) and not are_small([str(tmp_path)])

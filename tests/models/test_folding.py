@@ -122,3 +122,25 @@ def test_a_warm_start_keeps_a_hybrids_weights_and_the_titles(spark):
     with method.fit(log, titles) as earlier, method.fit(log, warm_start=earlier) as again:
         assert again.scorer.list_weights == earlier.scorer.list_weights
         assert all(row.title == f"Film {row.item}" for row in again.recommend(top=1).collect())
+
+
+@pytest.mark.parametrize("newcomer", [900, "visitor"])
+def test_lists_of_ids_fold_alike_before_and_after_saving(spark, configure, tmp_path, newcomer):
+    configure(blocks=2)
+    kind = "long" if newcomer == 900 else "string"
+    new = log_of(
+        spark, [(newcomer, item, 5.0) for item in (1, 2, 77)], f"user {kind}, item long, rating double"
+    )
+
+    def lists(model):
+        return sorted(model.recommend(3).select("user", "rank", "item", "source").collect())
+
+    with rs.UserKNN().fit(log_of_matrix(spark, random_matrix(0))) as fitted, fitted.fold_in(new) as folded:
+        fitted.save(tmp_path / "before")
+        folded.save(tmp_path / "after")
+        expected = lists(folded)
+    assert [row.source for row in expected if row.user == newcomer] == ["fold-in"] * 3
+    with rs.load(spark, tmp_path / "before") as loaded, loaded.fold_in(new) as folded:
+        assert lists(folded) == expected
+    with rs.load(spark, tmp_path / "after") as loaded:
+        assert lists(loaded) == expected

@@ -46,6 +46,25 @@ def test_sparse_rows_get_what_brute_force_gives(metric):
         assert_exact(lists, expected, search.top)
 
 
+@pytest.mark.parametrize("metric", ["cosine", "jaccard"])
+@pytest.mark.parametrize(("width", "top"), [(12, 3), (12, 40), (400, 1), (400, 5)])
+def test_candidates_beyond_one_batch_lose_no_neighbour_and_no_tie(metric, width, top):
+    rng = np.random.default_rng(width + top)
+    columns = np.sort(rng.random((1200, width)).argsort(axis=1)[:, :4])
+    matrix = np.full((1200, width), np.nan)
+    np.put_along_axis(matrix, columns, rng.integers(1, 4, columns.shape), axis=1)
+    values = matrix[np.isfinite(matrix)].astype(np.float32)
+    cells = Csr(np.arange(1201) * 4, columns.ravel().astype(np.int32), values, width)
+    lists = search_in_process(
+        SparseRows(numbers(1200), numbers(width), cells), Search(metric=metric, top=top)
+    )
+    expected = among(matrix, metric, min_overlap=1)
+    assert_exact(lists, expected, top)
+    if metric == "jaccard":  # whose ties are exact
+        for name, row in enumerate(expected):
+            assert list(lists[name]) == list(np.argsort(-row, kind="stable")[: len(lists[name])])
+
+
 @pytest.mark.parametrize("metric", ["cosine", "pearson", "euclidean", "dot"])
 def test_dense_rows_get_what_brute_force_gives(metric):
     for seed, shape in enumerate(

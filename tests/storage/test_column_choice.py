@@ -3,8 +3,9 @@
 import pytest
 
 from recsys_spark.errors import InputError
+from recsys_spark.storage.id_lists import read_ids
 from recsys_spark.storage.items import read_items
-from recsys_spark.storage.ratings import read_ids, read_ratings
+from recsys_spark.storage.ratings import read_ratings
 
 
 def test_an_id_of_an_unknown_name_comes_before_a_title(spark, saved, rows):

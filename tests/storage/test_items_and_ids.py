@@ -1,8 +1,8 @@
 import pytest
 
 from recsys_spark.errors import InputError
+from recsys_spark.storage.id_lists import read_ids, read_pairs
 from recsys_spark.storage.items import read_items
-from recsys_spark.storage.ratings import read_ids, read_pairs
 
 
 def test_an_item_file_gives_item_title_and_then_the_rest(spark, saved, rows):

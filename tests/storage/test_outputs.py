@@ -6,9 +6,9 @@ from pyspark.sql import functions as F
 
 from recsys_spark.errors import InputError
 from recsys_spark.storage.files import SparkPath
+from recsys_spark.storage.id_lists import read_pairs
 from recsys_spark.storage.models import write_model
 from recsys_spark.storage.outputs import check_output, staged_folder
-from recsys_spark.storage.ratings import read_pairs
 from recsys_spark.storage.tables import write_table
 
 
