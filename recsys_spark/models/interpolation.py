@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -25,7 +26,10 @@ from recsys_spark.models.neighbor_lists import Rated
 from recsys_spark.models.recommender import Fit, Learned, Range, Recommender, Training
 from recsys_spark.scoring.explanations import Explainer, by_products
 from recsys_spark.scoring.fitted import Tables
-from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.predictions import Predictor
+from recsys_spark.scoring.scorer import Scorer, Users
+
+_OFFSET_DAMPING = 20  # imagined ratings with no error
 
 
 class Interpolation(Recommender):
@@ -33,6 +37,7 @@ class Interpolation(Recommender):
 
     Each item's weights minimise the squared error on its own ratings. The penalty draws them towards those
     that `item-knn` would use for an average user, which is what an item with few ratings then gets.
+    Last, each user gets an offset: the damped mean of the errors that remain in their ratings.
     An unknown user or item gets the baseline.
     """
 
@@ -65,19 +70,38 @@ class Interpolation(Recommender):
         first = nearest.tables.map(prior, problem.overlaps()).pin()
         solved = problem.solve(first, self.penalty * summary.unit**2, self.iterations)
 
-        def learned(own: Tables, weights: np.ndarray) -> Learned:
+        def weighted(own: Tables, weights: np.ndarray) -> Tables:
             lists = keyed.block_of(own.items, "neighbors", "weights").cells
             values = weights[np.arange(length) < lists.counts[:, None]].astype(np.float32)
-            kept = {name: own.items[name] for name in ("bias", "neighbors", "neighbor_bias")}
-            return Learned({"bias": own.users["bias"]}, kept | {"weights": keyed.lists(lists.indptr, values)})
+            items = keyed.columns(own.items) | {"weights": keyed.lists(lists.indptr, values)}
+            return Tables(own.users, pa.table(items))
 
-        return Fit(replace(nearest.scorer, interpolates=True), tables.map(learned, solved))  # type: ignore[call-arg]
+        def learned(own: Tables, block: Block, tiles: Iterable[pa.Table]) -> Learned:
+            users = _with_offsets(scorer, {"bias": own.users["bias"]}, block, tiles)
+            return Learned(users, keyed.columns(own.items.drop_columns("count")))
+
+        scorer = replace(nearest.scorer, interpolates=True)  # type: ignore[call-arg]
+        final = tables.map(weighted, solved).pin().as_waypoint()
+        return Fit(scorer, final.map(learned, ratings.by_user, sweep(final.map(lambda own: own.items))))
 
     def _fold(self, folding: Folding) -> Sharded[Columns]:
-        return Baseline()._fold(folding)
+        biases = Baseline()._fold(folding)
+        if not folding.of_users:
+            return biases
+        return biases.map(partial(_with_offsets, folding.scorer), folding.rows, sweep(folding.needed))
 
     def _explainer(self, scorer: Scorer, summary: Summary, items: Sharded[pa.Table]) -> Explainer:
         return by_products(scorer, are_items=True)
+
+
+def _with_offsets(scorer: Scorer, users: Columns, ratings: Block, tiles: Iterable[pa.Table]) -> Columns:
+    """The users' columns, with the damped mean of the errors that the weights leave in their ratings."""
+    predictor = Predictor(scorer, Users(pa.table({"id": ratings.row_ids, **users}), ratings), ratings, None)
+    for tile in tiles:
+        predictor.consider(tile)
+    predictions, known = predictor.finish()
+    errors = ratings.with_values(ratings.cells.values - predictions).cells.where(known)
+    return users | {"offset": errors.row_sums() / (errors.counts + _OFFSET_DAMPING)}
 
 
 @dataclass(frozen=True)

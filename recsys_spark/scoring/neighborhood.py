@@ -22,6 +22,7 @@ class NeighborScorer(Scorer):
     - `neighbors`, `weights`, `neighbor_bias`: a row's list for predicting ratings, the nearest first.
     - `sources`, `source_weights`: the rows whose interactions add to its list scores.
     - `raters`, `ratings`: an item's ratings, where it is the users who have neighbours.
+    - `offset`: what interpolation adds to a user's scores of known items.
     """
 
     kind: ClassVar[str] = "neighbors"
@@ -47,7 +48,7 @@ class NeighborScorer(Scorer):
             return Terms.of_product(self._product(*self._by_strength(users, items)))
         base = self._baseline.terms(users, items)
         product = self._product(*self._by_residual(users, items))
-        return Terms(base.left, base.right, base.item_bias, base.user_bias, (product,))
+        return Terms(base.left, base.right, base.item_bias, base.user_bias + _offsets(users), (product,))
 
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Where no neighbour is rated, the baseline. With no ratings to predict, the list score."""
@@ -56,7 +57,7 @@ class NeighborScorer(Scorer):
         base = self._baseline.predict(users, items, rows, columns)
         total, weight = self._weigh(*self._by_residual(users, items), rows, columns, self.most)
         if self.interpolates:
-            return base + total
+            return base + total + np.append(_offsets(users), 0)[rows] * (columns >= 0)
         mean = np.divide(total, weight + self.damping, out=np.zeros_like(total), where=weight > 0)
         return base + mean if self.over_baseline else np.where(weight > 0, mean, base)
 
@@ -114,3 +115,7 @@ class NeighborScorer(Scorer):
     ) -> np.ndarray:
         lists, raters = (columns, rows) if self.of_items else (rows, columns)
         return sum_over_keys(near, rated, lists, raters, most)
+
+
+def _offsets(users: Users) -> np.ndarray:
+    return keyed.numbers_of(users.table, "offset")

@@ -115,6 +115,7 @@ def test_interpolation_weights_solve_each_items_least_squares(spark):
         found, base, items = predicted(model, MATRIX), baseline_of(model), model.items.collect()
     residuals, known = np.nan_to_num(MATRIX - base), np.isfinite(MATRIX)
     similar, penalty = similarities((MATRIX - base).T, "cosine", 100), 2 * np.nanvar(MATRIX)
+    expected = base.copy()
     for item in items:
         near, raters = (
             [n for n in np.argsort(-similar[item.id])[:5] if similar[item.id, n] > 0],
@@ -125,9 +126,19 @@ def test_interpolation_weights_solve_each_items_least_squares(spark):
         normal = features.T @ features + penalty * np.eye(len(near))
         weights = np.linalg.solve(normal, features.T @ residuals[raters, item.id] + penalty * start)
         assert item.neighbors == near
-        np.testing.assert_allclose(
-            found[:, item.id], (base[:, item.id] + residuals[:, near] @ weights).clip(1, 5), atol=1e-4
-        )
+        expected[:, item.id] += residuals[:, near] @ weights
+    offsets = np.nansum(MATRIX - expected, axis=1) / (known.sum(axis=1) + 20)
+    np.testing.assert_allclose(found, (expected + offsets[:, None]).clip(1, 5), atol=1e-4)
+
+
+def test_a_copy_of_a_user_is_interpolated_like_the_original(spark):
+    copies = np.vstack([np.full_like(MATRIX, np.nan), MATRIX[:2]])
+    with (
+        rs.Interpolation().fit(log_of_matrix(spark, MATRIX)) as model,
+        model.fold_in(log_of_matrix(spark, copies)) as folded,
+    ):
+        found = predicted(folded, copies)
+    np.testing.assert_allclose(found[-2:], found[:2], atol=1e-5)
 
 
 def test_neighbours_may_come_from_lsh(spark):
