@@ -1,12 +1,23 @@
 """The decorator that every kernel is compiled with."""
 
+import hashlib
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from importlib import resources
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+
+
+@cache
+def _sources() -> str:
+    files = sorted(
+        (file for file in resources.files(__package__).iterdir() if file.name.endswith(".py")), key=str
+    )
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class _SharedCache(FunctionCache):
@@ -16,6 +27,8 @@ class _SharedCache(FunctionCache):
         super().__init__(function)
         # Numba numbers the files from 1, so two workers could save different signatures under one name.
         self._cache_file._data_name = lambda _: f"{function.__name__}.{secrets.token_hex(8)}.nbc"
+        # It also watches only the function's own file, though the machine code holds kernels from others.
+        self._cache_file._source_stamp = _sources()
 
     def load_overload(self, *arguments: Any) -> Any:
         with suppress(OSError):

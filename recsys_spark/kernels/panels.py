@@ -16,20 +16,19 @@ from numba.extending import intrinsic
 
 from recsys_spark.kernels.compiling import kernel
 from recsys_spark.kernels.meetings import Groups, Heaps, beats_worst, fetch, propose
-from recsys_spark.kernels.vectors import lines_of, load, padded, store
+from recsys_spark.kernels.vectors import LANES, lines_of, load, padded, store
 
-_LANES = 16  # float32 values in a cache line
 # Four queries' sums must fit in the registers, which AVX-512 has four times the room in.
-_PANEL = _LANES * (4 if binding.get_host_cpu_features().get("avx512f") else 1)
+_PANEL = LANES * (4 if binding.get_host_cpu_features().get("avx512f") else 1)
 _SPAN_BYTES = 1 << 18  # of panels at a time, which stay in the second-level cache
 _INT = ir.IntType(32)
-_NUMBERS = ir.VectorType(_INT, _LANES)
+_NUMBERS = ir.VectorType(_INT, LANES)
 
 
 def _spread(builder: Any, scalar: Any) -> Any:
     """A line with the scalar in every lane."""
-    first = builder.insert_element(ir.VectorType(scalar.type, _LANES)(ir.Undefined), scalar, _INT(0))
-    return builder.shuffle_vector(first, first, _NUMBERS([0] * _LANES))
+    first = builder.insert_element(ir.VectorType(scalar.type, LANES)(ir.Undefined), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, _NUMBERS([0] * LANES))
 
 
 @intrinsic
@@ -55,8 +54,8 @@ def _reaching(_: Any, vector: Any, floor: Any) -> Any:
         word = ir.IntType(64)
         mask = word(0)
         for number, line in enumerate(lines):
-            bits = builder.bitcast(builder.fcmp_ordered(">=", line, spread), ir.IntType(_LANES))
-            mask = builder.or_(mask, builder.shl(builder.zext(bits, word), word(number * _LANES)))
+            bits = builder.bitcast(builder.fcmp_ordered(">=", line, spread), ir.IntType(LANES))
+            mask = builder.or_(mask, builder.shl(builder.zext(bits, word), word(number * LANES)))
         return mask
 
     return types.uint64(vector, types.float32), emit
@@ -70,12 +69,12 @@ def _greatest(_: Any, vector: Any) -> Any:
         def larger(line: Any, best: Any) -> Any:
             return builder.select(builder.fcmp_ordered(">", line, best), line, best)
 
-        best = vector.line([-np.inf] * _LANES)
+        best = vector.line([-np.inf] * LANES)
         for line in cgutils.unpack_tuple(builder, args[0]):
             best = larger(line, best)
         for half in (8, 4, 2, 1):
             best = larger(
-                builder.shuffle_vector(best, best, _NUMBERS([n ^ half for n in range(_LANES)])), best
+                builder.shuffle_vector(best, best, _NUMBERS([n ^ half for n in range(LANES)])), best
             )
         return builder.extract_element(best, _INT(0))
 
@@ -89,9 +88,9 @@ def _without(_: Any, vector: Any, lane: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         spread, lines = _spread(builder, args[1]), []
         for number, line in enumerate(cgutils.unpack_tuple(builder, args[0])):
-            lanes = _NUMBERS(list(range(number * _LANES, (number + 1) * _LANES)))
+            lanes = _NUMBERS(list(range(number * LANES, (number + 1) * LANES)))
             lines.append(
-                builder.select(builder.icmp_signed("==", lanes, spread), vector.line([np.nan] * _LANES), line)
+                builder.select(builder.icmp_signed("==", lanes, spread), vector.line([np.nan] * LANES), line)
             )
         return cgutils.pack_array(builder, lines)
 
@@ -137,7 +136,7 @@ def _scan(
     heaps: Heaps,
     lines: tuple,
 ) -> None:
-    width, lanes, last = queries.shape[1], len(lines) * _LANES, len(rows) - 1
+    width, lanes, last = queries.shape[1], len(lines) * LANES, len(rows) - 1
 
     def settle(row: int, totals: Any, first: int) -> None:
         if _reaching(totals, heaps.scores[row, 0]):
@@ -146,7 +145,7 @@ def _scan(
 
     for at in range(0, len(rows), 4):
         for ahead in rows[at + 4 : at + 8]:
-            for dimension in range(0, width, _LANES):
+            for dimension in range(0, width, LANES):
                 fetch(queries[ahead], dimension)
             fetch(heaps.scores[ahead], 0)
             fetch(heaps.keys[ahead], 0)
@@ -188,7 +187,7 @@ def _meet(
     sums: np.ndarray,
     lines: tuple,
 ) -> None:
-    lanes = len(lines) * _LANES
+    lanes = len(lines) * LANES
     span = len(panels) // (candidates.shape[1] + 1) * lanes
     for group in range(len(groups.starts) - 1):
         rows = askers.rows[askers.starts[group] : askers.starts[group + 1]]
