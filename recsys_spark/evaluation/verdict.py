@@ -6,6 +6,7 @@ from typing import Literal
 from recsys_spark.evaluation.names import BASELINE, MEASURES, POPULAR, Metrics
 
 Outcome = Literal["better", "unclear", "worse"]
+_SAME_ERROR = 0.001  # the share of an RMSE that no user would notice; the default model's is the baseline's
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,10 @@ def _on_lists(metrics: Metrics, ranked: list[str]) -> Verdict:
 
 
 def _on_ratings(duel: Duel) -> Verdict:
+    if abs(duel.lead) < _SAME_ERROR * duel.metrics[duel.rival][duel.key]:
+        return Verdict(
+            "unclear", f"{duel.model} predicts ratings as well as the baseline, and no better.", []
+        )
     how = {"better": "better", "unclear": "not clearly better", "worse": "worse"}[duel.outcome]
     headline = f"{duel.model} is {how} than the baseline at predicting ratings."
     return Verdict(duel.outcome, headline, [duel.evidence])

@@ -62,7 +62,7 @@ class Page:
             yield from (
                 figures.loss(model, part, losses, colours[model])
                 for part, losses in by_part.items()
-                if losses
+                if len(losses or ()) > 2  # two points show no trend
             )
         for model, portrait in self.portraits.items():
             if values := portrait.details.get("singular_values"):

@@ -42,3 +42,12 @@ def test_the_best_of_several_is_named_with_its_margin_over_the_next():
 
 def test_many_new_users_are_mentioned():
     assert "60% of the test users are new" in str(judge(metrics_of(new=60, mine=0.3, popular=0.2)))
+
+
+@pytest.mark.parametrize(
+    ("rmse", "words"), [(0.9001, "as well as the baseline"), (0.91, "worse than the baseline")]
+)
+def test_an_error_that_is_the_baselines_to_a_thousandth_is_not_called_worse(rmse, words):
+    metrics = metrics_of(mine=0.3, popular=0.2, baseline=0.1)
+    metrics["mine"]["rmse"], metrics["baseline"]["rmse"] = rmse, 0.9
+    assert words in str(judge(metrics))
