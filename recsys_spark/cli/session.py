@@ -32,6 +32,7 @@ _ANYWHERE = {
     "spark.api.mode": "classic",
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes times in nanoseconds
+    "spark.sql.icu.caseMappings.enabled": "false",  # as in Spark 3.5; ICU takes 2 s to build its tables
     "spark.shuffle.sort.bypassMergeThreshold": "0",  # the bypass writes every byte twice
 }
 _IN_LOCAL_MODE = {

@@ -58,6 +58,10 @@ class Content(Recommender):
     profile: Literal["mean", "ridge"] = Field("mean", description="How a user's profile is made.")
     penalty: PositiveFloat = Field(1, description="The ridge regression's L2 penalty.")
 
+    @property
+    def learns_from_items(self) -> bool:
+        return True
+
     def _fit(self, training: Training) -> Fit:
         ratings = training.ratings
         scorer, items = self._describe(training)

@@ -69,6 +69,14 @@ class Hybrid(Recommender):
             (simple_method(part).width for part in self.parts), default=64 if self.effort == "fast" else 256
         )
 
+    @property
+    def learns_from_items(self) -> bool:
+        return (
+            any(simple_method(part).learns_from_items for part in self.parts)
+            if self.parts
+            else self.effort == "best"
+        )
+
     def _spellings(self, training: Training) -> tuple[str, ...]:
         summary = training.ratings.summary
         rated = summary.kind == "ratings"
@@ -170,7 +178,7 @@ def _fit_parts(
     models = []
     for number, spelling in enumerate(spellings):
         method = simple_method(spelling)
-        items = training.items if method.name == "content" else None
+        items = training.items if method.learns_from_items else None
         models.append(
             method.fit_as_part(
                 Training(training.ratings, items, _earlier_part(training.earlier, number, spelling))

@@ -1,10 +1,10 @@
 """An item file's text, tags and numbers as terms, in Spark SQL."""
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from recsys_spark.storage.sql import identifier, literal
+from recsys_spark.storage.numbers import PLAIN
+from recsys_spark.storage.sql import identifier, literal, matches
 
 _NOT_A_WORD = r"[^\p{L}\p{N}\p{M}]+"
 # Scripts that put no spaces between words or, as Korean does, join particles to them: they go by letter pairs.
@@ -29,37 +29,39 @@ def item_terms(items: DataFrame, columns: list[str]) -> DataFrame:
     Text gives its words. A list, or text with `|` in it, gives its tags. A column of 0 and 1 gives its own
     name, and other numbers give two overlapping bins. Links give nothing.
     """
-    measures = [
-        f"{measure} AS {key}{n}" for n, name in enumerate(columns) for key, measure in _measures(name).items()
-    ]
-    found = items.selectExpr(*measures).collect()[0]
+    places = range(len(columns))
+    # In steps, so that Spark works out each cell once and not at every use.
+    cells = (
+        items.selectExpr("item", *(f"{identifier(name)} AS cell{n}" for n, name in enumerate(columns)))
+        .selectExpr("*", *(f"lower(trim(string(cell{n}))) AS text{n}" for n in places))
+        .selectExpr("*", *(f"{_number(f'text{n}')} AS number{n}" for n in places))
+    )
+    measures = (f"{measure} AS {key}{n}" for n in places for key, measure in _measures(n).items())
+    found = cells.selectExpr(*measures).collect()[0]
     lists = [
-        _terms(name, items.schema[name].dataType, {key: found[f"{key}{n}"] for key in _measures(name)})
+        _terms(n, name, items.schema[name].dataType, {key: found[f"{key}{n}"] for key in _measures(n)})
         for n, name in enumerate(columns)
     ]
     terms = f"concat({', '.join(f'coalesce({each}, array())' for each in lists)})"
-    return items.select(F.col("item").alias("user"), F.explode(F.expr(terms)).alias("item")).where(
-        "item != ''"
-    )
+    return cells.selectExpr("item AS user", f"explode({terms}) AS item").where("item != ''")
 
 
-def _number(name: str) -> str:
-    number = f"try_cast(nullif(trim(string({identifier(name)})), '') AS double)"
-    return f"if(abs({number}) < double('inf'), {number}, NULL)"  # in Spark, NaN is above infinity
+def _number(text: str) -> str:
+    """A bare cast would throw, and catch, an exception for every title."""
+    return f"if({matches(text, PLAIN)} AND abs(double({text})) < double('inf'), double({text}), NULL)"
 
 
 def _spread_out(number: str) -> str:
-    return (
-        f"signum({number}) * log1p(abs({number}))"  # so that one huge price does not put the rest in one bin
-    )
+    """So that one huge price does not put the rest in one bin."""
+    return f"signum({number}) * log1p(abs({number}))"
 
 
-def _measures(name: str) -> dict[str, str]:
-    text, number = f"nullif(trim(string({identifier(name)})), '')", _number(name)
+def _measures(place: int) -> dict[str, str]:
+    text, number = f"text{place}", f"number{place}"
     return {
-        "filled": f"count({text})",
+        "filled": f"count_if({text} != '')",
         "numbers": f"count({number})",
-        "flags": f"count_if({number} IN (0, 1) OR lower({text}) IN ('true', 'false'))",
+        "flags": f"count_if({number} IN (0, 1) OR {text} IN ('true', 'false'))",
         "piped": f"count_if(contains({text}, '|'))",
         "links": f"count_if(startswith({text}, 'http'))",
         "mean": f"avg({_spread_out(number)})",
@@ -67,19 +69,19 @@ def _measures(name: str) -> dict[str, str]:
     }
 
 
-def _terms(name: str, kind: T.DataType, seen: dict[str, float]) -> str:
-    text, filled = f"lower(string({identifier(name)}))", seen["filled"]
+def _terms(place: int, name: str, kind: T.DataType, seen: dict[str, float]) -> str:
+    text, number, filled = f"text{place}", f"number{place}", seen["filled"]
     if isinstance(kind, T.ArrayType):
-        return f"transform({identifier(name)}, tag -> trim(lower(string(tag))))"
+        return f"transform(cell{place}, tag -> trim(lower(string(tag))))"
     if seen["links"] >= filled / 2:
         return "cast(array() AS array<string>)"
     if seen["flags"] == filled:
-        return f"array(if({_number(name)} = 1 OR {text} = 'true', {literal(name.lower())}, ''))"
+        return f"array(if({number} = 1 OR {text} = 'true', {literal(name.lower())}, ''))"
     if seen["numbers"] >= 0.9 * filled and name != "title":
         per_unit = _BINS_PER_DEVIATION / (seen["deviation"] or 1)
-        place = f"({_spread_out(_number(name))} - {seen['mean']:.9e}) * {per_unit:.9e}"
+        height = f"({_spread_out(number)} - {seen['mean']:.9e}) * {per_unit:.9e}"
         bins = (
-            f"concat({literal(name.lower() + '≈')}, floor({place} + {half}) - {half})"
+            f"concat({literal(name.lower() + '≈')}, floor({height} + {half}) - {half})"
             for half in ("0.0", "0.5")
         )
         return f"array({', '.join(bins)})"

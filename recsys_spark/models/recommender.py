@@ -99,6 +99,11 @@ class Recommender(Settings):
         """The numbers held per user and per item while fitting, which the blocks are sized for."""
         return 16
 
+    @property
+    def learns_from_items(self) -> bool:
+        """Whether an item file changes its scores, beyond giving titles and a fallback for fold-in."""
+        return False
+
     def fit(
         self,
         ratings: DataFrame | RatingMatrix,

@@ -10,6 +10,7 @@ from time import perf_counter
 
 from pyspark.sql import DataFrame
 
+from recsys_spark.blocks.decoding import require_columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.splits import Split
 from recsys_spark.errors import InputError
@@ -40,13 +41,18 @@ class Comparison:
 
     def __init__(self, criteria: Criteria, items: DataFrame | None, names: Sequence[str] = ()) -> None:
         """`names` come first in the results, whatever the order of the work."""
+        if items is not None:
+            require_columns(items, "item")
         self._criteria, self._items = criteria, items
         self._scores = defaultdict(Scores, {name: Scores() for name in names})
         self.portraits: dict[str, Portrait] = {}
 
     def add(self, name: str, method: Recommender, holdout: Holdout, portrayed: bool = False) -> None:
-        # The references have no use for the item file, which would be read again for each.
-        items, began = self._items if portrayed or name not in (POPULAR, BASELINE) else None, perf_counter()
+        items, began = self._items, perf_counter()
+        if (
+            items is not None and not method.learns_from_items
+        ):  # profiles take time, and would change no score
+            items = items.select("item", "title") if portrayed and "title" in items.columns else None
         with method.fit(holdout.train, items) as model:
             self._scores[name] += Scores(ratios={"fit_seconds": (perf_counter() - began, 1)})
             self._time(name, holdout, partial(score_model, model.fitted))

@@ -163,7 +163,7 @@ class _Search:
     def _try(self, method: Recommender) -> Trial:
         began, scores = perf_counter(), Scores()
         for holdout in self.validation:
-            with method.fit(holdout.train, self.items) as model:
+            with method.fit(holdout.train, self.items if method.learns_from_items else None) as model:
                 if self.metric in RATING_ACCURACY and model.fitted.scale is None:
                     raise InputError(
                         f"{method} predicts no ratings, so it has no {self.metric}. Try --metric ndcg."
