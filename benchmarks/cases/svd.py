@@ -18,12 +18,20 @@ def quality(values: np.ndarray) -> str:
     return f"Σσ = {np.sum(values):.2f}"
 
 
+def _warm_up_rows(log: Log) -> str:
+    """All of the standard log, as for ALS: a slice leaves the JVM's heap to grow during the timing."""
+    return "true" if log == STANDARD else "user % 20 = 0"
+
+
 def ours(log: Log, rank: int, solver: str, repeats: int, trial: Trial) -> None:
     method = rs.SVD(rank=rank, solver=solver)
-    method.fit(log.read(trial).where("user % 20 = 0 AND item <= 2000")).close()
-    trial.quality = quality(
-        trial.time(lambda: method.fit(log.read(trial).drop("time")), repeats).singular_values
-    )
+
+    def decompose(where: str) -> np.ndarray:
+        with method.fit(log.read(trial).drop("time").where(where)) as model:
+            return model.singular_values
+
+    decompose(_warm_up_rows(log) + " AND item <= 2000" * (log != STANDARD))
+    trial.quality = quality(trial.time(lambda: decompose("true"), repeats))
 
 
 def row_matrix(log: Log, rank: int, trial: Trial) -> None:
@@ -34,12 +42,13 @@ def row_matrix(log: Log, rank: int, trial: Trial) -> None:
         # The Python constructor would take the entries through Python; the JVM's takes the DataFrame.
         built = callMLlibFunc("createCoordinateMatrix", entries, log.users + 1, log.items + 1)
         matrix = CoordinateMatrix(built).toRowMatrix()
-        matrix._java_matrix_wrapper._java_model.rows().cache()
+        rows = matrix._java_matrix_wrapper._java_model.rows().cache()
         found = matrix.computeSVD(rank, computeU=True)
         found.U._java_matrix_wrapper._java_model.rows().count()
+        rows.unpersist(False)
         return found.s.toArray()
 
-    decompose("user % 20 = 0")
+    decompose(_warm_up_rows(log))
     trial.quality = quality(trial.time(lambda: decompose("true"), repeats=1))
 
 

@@ -56,8 +56,10 @@ _JVM_OPTIONS = [
     "-XX:Tier4BackEdgeThreshold=400000",
     *["-XX:+UseTransparentHugePages"] * (sys.platform == "linux"),
 ]
-# For work that is over before the optimising compiler could pay for itself.
-QUICK_COMPILER = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
+# For work that is over before the optimising compiler could pay for itself. This one's stack frames are larger.
+QUICK_COMPILER = {
+    "spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -Xss4m"
+}
 
 
 @contextmanager
