@@ -12,6 +12,7 @@ _HOMES = {
     "read_ratings": "ingest.ratings",
     "read_pairs": "ingest.id_lists",
     "read_items": "ingest.items",
+    "read_user_info": "ingest.items",
     "read_vectors": "ingest.vectors",
     "write_table": "store.tables",
     "RatingMatrix": "blocks.matrix",
@@ -19,6 +20,8 @@ _HOMES = {
     "Recommender": "fitting.recommender",
     "recommender": "fitting.specs",
     "load": "fitting.loading",
+    "open_model": "serving.open_model",
+    "OpenModel": "serving.open_model",
     "Popular": "models.popular",
     "TopRated": "models.top_rated",
     "Recent": "models.recent",
@@ -62,6 +65,7 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from recsys_spark.fitting.specs import recommender as recommender
     from recsys_spark.ingest.id_lists import read_pairs as read_pairs
     from recsys_spark.ingest.items import read_items as read_items
+    from recsys_spark.ingest.items import read_user_info as read_user_info
     from recsys_spark.ingest.ratings import read_ratings as read_ratings
     from recsys_spark.ingest.vectors import read_vectors as read_vectors
     from recsys_spark.models.als import ALS as ALS
@@ -84,6 +88,8 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from recsys_spark.models.svd import SVD as SVD
     from recsys_spark.models.top_rated import TopRated as TopRated
     from recsys_spark.models.trending import Trending as Trending
+    from recsys_spark.serving.open_model import OpenModel as OpenModel
+    from recsys_spark.serving.open_model import open_model as open_model
     from recsys_spark.store.tables import write_table as write_table
     from recsys_spark.workflows.cluster import cluster as cluster
     from recsys_spark.workflows.compare import evaluate as evaluate

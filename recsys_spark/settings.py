@@ -1,5 +1,6 @@
 """The base of every group of settings: one declaration gives the checks, the help and the TOML keys."""
 
+import csv
 import difflib
 import re
 from collections.abc import Iterable
@@ -64,3 +65,10 @@ class Settings(BaseModel):
             return f"{cls._title()}: {reason}"
         given = "" if problem["type"] == "missing" else f" (got {problem['input']!r})"
         return f"{cls._title()}: {problem['loc'][0]}: {reason}{given}"
+
+
+def split_ids(given: Any) -> list[str]:
+    """Each value is a line of CSV, so an id with a comma goes in quotes."""
+    values = given if isinstance(given, list | tuple) else [given]
+    rows = csv.reader("\n".join(map(str, values)).splitlines(), skipinitialspace=True)
+    return [cell.strip() for row in rows for cell in row if cell.strip()]

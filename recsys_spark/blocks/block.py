@@ -173,6 +173,17 @@ class Block:
         """The given rows, with all of the columns."""
         return replace(self._selected(lambda cells: cells.take_rows(rows)), row_ids=self.row_ids.take(rows))
 
+    def with_rows(self, named: pa.Array) -> "Block":
+        """A row for each of these ids, which is empty if there was none, and no times."""
+        if named is self.row_ids:
+            return self
+        return Block(named, self.column_ids, self.cells.take_rows(ids.positions(named, self.row_ids)))
+
+    def row(self, row: int) -> "Block":
+        """One row, with all of the columns."""
+        times = None if self.times is None else self.times[self.cells.span(row)]
+        return Block(self.row_ids.slice(row, 1), self.column_ids, self.cells.row(row), times)
+
     def masked(self, keep: np.ndarray) -> "Block":
         """The entries that the mask keeps, with all of the rows and columns."""
         return self._selected(lambda cells: cells.where(keep))

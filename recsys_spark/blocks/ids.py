@@ -4,7 +4,9 @@ Two ids are the same when their spelling is: 1 matches "1", 1.0 and "1.0", but "
 They sort in their own type, so numbers go by value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +16,18 @@ from recsys_spark.ingest.ids import spelling
 from recsys_spark.kernels.hashing import hash_strings
 from recsys_spark.kernels.packing import renumber, take
 
+_FEW = 256  # ids, which a dictionary finds sooner than Arrow can hash those that they are among
+
 
 def _spelling(ids: pa.Array) -> pa.Array:
     return spelling(ids).cast(pa.binary())
+
+
+def as_texts(given: Any) -> list[str]:
+    """The spelling of each id that a caller gave. One id alone stands for a list of it."""
+    values = given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    texts = list(map(str, values))
+    return spelling(pa.array(texts)).to_pylist() if any("." in text for text in texts) else texts
 
 
 def hashes(ids: pa.Array) -> np.ndarray:
@@ -37,9 +48,34 @@ def owners(ids: pa.Array, blocks: int) -> np.ndarray:
 
 def positions(ids: pa.Array, among: pa.Array) -> np.ndarray:
     """Where each id stands in `among`, or -1."""
+    if ids is among:
+        return np.arange(len(ids), dtype=np.int32)
     if ids.type != among.type or pa.types.is_string(ids.type):
         ids, among = _spelling(ids), _spelling(among)
     return np.array(pc.index_in(ids, value_set=among).fill_null(-1), np.int32)
+
+
+class Index:
+    """Distinct ids, among which others are looked up again and again."""
+
+    def __init__(self, ids: pa.Array) -> None:
+        self.ids = ids
+        self._last = ids, positions(ids, ids)
+
+    def positions(self, wanted: pa.Array) -> np.ndarray:
+        """Where each wanted id stands, or -1. The result must not be changed."""
+        last = self._last
+        if wanted is last[0]:
+            return last[1]
+        if len(wanted) <= _FEW:
+            return np.array([self.places.get(text, -1) for text in spelling(wanted).to_pylist()], np.int32)
+        self._last = last = wanted, positions(wanted, self.ids)
+        return last[1]
+
+    @cached_property
+    def places(self) -> dict[str | bytes, int]:
+        """The position of each id, by its spelling."""
+        return {text: place for place, text in enumerate(spelling(self.ids).to_numpy(zero_copy_only=False))}
 
 
 def fit_type(ids: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> bool:

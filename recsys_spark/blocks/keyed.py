@@ -21,6 +21,9 @@ def ids_of(table: pa.Table) -> pa.Array:
 
 
 def by_owner(table: pa.Table, blocks: int) -> Iterator[tuple[int, pa.Table]]:
+    if blocks == 1:
+        yield 0, table
+        return
     order, starts = group_by(ids.owners(ids_of(table), blocks), blocks)
     for block in np.flatnonzero(np.diff(starts)):
         yield int(block), table.take(order[starts[block] : starts[block + 1]])
@@ -38,14 +41,21 @@ def distribute(rows: Batches, blocks: int) -> Sharded[pa.Table]:
 
     def post(tables: Iterable[pa.Table]) -> Iterator[tuple[int, pa.Table]]:
         for table in tables:
-            yield from by_owner(table.filter(pc.invert(table["id"].is_null(nan_is_null=True))), blocks)
+            has_none = table["id"].is_null(nan_is_null=True)
+            yield from by_owner(
+                table.filter(pc.invert(has_none)) if pc.any(has_none).as_py() else table, blocks
+            )
 
-    def sort(pieces: Iterable[pa.Table]) -> pa.Table:
-        table = pa.concat_tables([empty, *pieces])
-        _, (places,) = ids.union([ids_of(table)])
-        return table.take(np.unique(places, return_index=True)[1]).combine_chunks()
+    return rows.tables.exchange(post, to=blocks).map(
+        lambda pieces: in_order(pa.concat_tables([empty, *pieces]))
+    )
 
-    return rows.tables.exchange(post, to=blocks).map(sort)
+
+def in_order(table: pa.Table) -> pa.Table:
+    """The rows in order of id. Of rows with one id, the first is kept."""
+    _, (places,) = ids.union([ids_of(table)])
+    is_sorted = (places[1:] > places[:-1]).all()
+    return (table if is_sorted else table.take(np.unique(places, return_index=True)[1])).combine_chunks()
 
 
 def look_up(table: pa.Table, wanted: pa.Array) -> pa.Table:
@@ -72,7 +82,10 @@ def matrix_of(column: pa.ChunkedArray, width: int) -> np.ndarray:
 
 def numbers_of(table: pa.Table, name: str, default: float = 0) -> np.ndarray:
     """A column as float64, with the default for a null."""
-    return np.array(table[name].cast(pa.float64()).fill_null(default))
+    column = table.column(name)
+    return np.array(
+        (column.cast(pa.float64()).fill_null(default) if column.null_count else column).to_numpy(), float
+    )
 
 
 def lists(indptr: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
@@ -122,6 +135,11 @@ def joined(wanted: pa.Array, *tables: pa.Table) -> pa.Table:
     return pa.table(cells | {"id": wanted})
 
 
+def extended(table: pa.Table, *others: pa.Table) -> pa.Table:
+    """The table's own rows, with the others' columns too."""
+    return joined(ids_of(table), table, *others)
+
+
 def with_counts(counted: pa.Table, *others: pa.Table) -> pa.Table:
     """All the rows and columns of the tables. An id that the first lacks has a `count` of 0."""
     everyone, _ = ids.union([ids_of(table) for table in (counted, *others)])
@@ -153,7 +171,11 @@ def _common_type(old: pa.DataType, new: pa.DataType) -> pa.DataType:
 
 def gather(tiles: Iterable[pa.Table], wanted: pa.Array) -> pa.Table:
     """The row of each wanted id, or a row of nulls, from tiles that need not fit in memory together."""
-    found = [tile.filter(ids.are_in(ids_of(tile), wanted)) for tile in tiles]
+    found = []
+    for tile in tiles:
+        if ids_of(tile).equals(wanted):
+            return tile
+        found.append(tile.filter(ids.are_in(ids_of(tile), wanted)))
     return look_up(pa.concat_tables(found), wanted)
 
 

@@ -1,10 +1,10 @@
 """A rating log, read once and packed into blocks by user."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial, reduce
-from operator import add, attrgetter, methodcaller
+from operator import add, methodcaller
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from recsys_spark.blocks.routing import ItemRoutes
 from recsys_spark.blocks.sizing import heavy_count
 from recsys_spark.blocks.summary import measure_items, measure_users, summarise
 from recsys_spark.blocks.timeline import Timeline
-from recsys_spark.engine.backend import Backend
-from recsys_spark.engine.frames import Frame, to_frame
+from recsys_spark.engine.backend import Backend, Metadata
+from recsys_spark.engine.frames import Frame, frame_of_tables, to_frame
 from recsys_spark.engine.plan import Sharded
 from recsys_spark.engine.scope import Scope, temporary
 from recsys_spark.errors import InputError
@@ -55,13 +55,13 @@ class RatingMatrix:
         rows: int | None = None,
         unrated: Sharded[Block] | None = None,
     ) -> None:
-        self.layout, self._scope = layout, Scope()
+        self.layout, self.storage = layout, Scope()
         merged, measure = methodcaller("merged", layout.repeats), partial(measure_users, kind)
 
         def inspect(block: Block) -> tuple[dict[str, float], bool]:
             return measure(cells := merged(block)), cells is not block
 
-        with self._scope.active():
+        with self.storage.active():
             self.events, reports = (events if layout.timed else events.map(merged)).checkpoint_and_report(
                 lambda block: (*inspect(block), block.size)
             )
@@ -151,7 +151,7 @@ class RatingMatrix:
         view = copy(self)
         view.by_user = self.by_user.map(lambda block: block.with_weights(weigh(block)))
         view.events = self.events if self.has_repeats else view.by_user
-        view._grids, view._scope = {}, Scope()
+        view._grids, view.storage = {}, Scope()
         return view
 
     def by_item(self, cells: Sharded[Block] | None = None) -> Sharded[Block]:
@@ -160,17 +160,19 @@ class RatingMatrix:
 
     def per_item(
         self,
-        of_columns: Callable[[Block], keyed.Columns],
+        of_columns: Callable[..., keyed.Columns],
         combine: Mapping[str, np.ufunc] | None = None,
         events: bool = False,
+        beside: Sequence[Sharded[Any]] = (),
     ) -> Sharded[pa.Table]:
         """Statistics of the items, with a row for each row of `items`.
 
         `of_columns` gives named numbers for each column of a block of `by_user`, or of `events`. They are
         added up over the blocks, unless `combine` names another function, such as `np.maximum`.
+        It is also given the block's value of each of `beside`.
         """
         blocks = self.events if events else self.by_user
-        inbox = blocks.exchange(partial(_post_columns, of_columns, self.blocks))
+        inbox = blocks.exchange(partial(_post_columns, of_columns, self.blocks), *beside)
         return self.items.map(lambda own, pieces: _combined(keyed.ids_of(own), pieces, combine or {}), inbox)
 
     def most_popular(self, number: int) -> pa.Array:
@@ -215,21 +217,27 @@ class RatingMatrix:
         if limit not in self._grids:
             none = pa.array([], self.layout.user), pa.array([], self.layout.item)
             heavy = find_heavy(self.by_user, self.items, limit) if limit else none
-            with self._scope.active():
+            with self.storage.active():
                 self._grids[limit] = Grid.build(self.by_user, self.items, *heavy)
         return self._grids[limit]
 
     @cached_property
     def routes(self) -> ItemRoutes:
         """The ways between the user blocks and the owners of their items."""
-        with self._scope.active():
+        with self.storage.active():
             return ItemRoutes(self.by_user, self.items)
 
-    def to_frame(self, events: bool = False) -> Any:
-        """user, item, rating[, time in seconds], with a row for each pair, or for each of the `events`."""
+    @property
+    def columns(self) -> tuple[pa.Schema, Metadata]:
+        """The schema and the metadata of a frame that would be packed into this matrix again."""
         layout = self.layout
         fields = [("user", layout.user), ("item", layout.item), ("rating", pa.float32())]
         schema = pa.schema([*fields, ("time", pa.float64())] if layout.timed else fields)
+        return schema, {"rating": Log.metadata(self.summary.kind, layout.repeats)}
+
+    def to_frame(self, events: bool = False) -> Any:
+        """user, item, rating[, time in seconds], with a row for each pair, or for each of the `events`."""
+        schema, metadata = self.columns
 
         def tables(block: Block) -> Iterator[pa.Table]:
             cells = block.entries()
@@ -239,7 +247,6 @@ class RatingMatrix:
                 times = [] if cells.times is None else [cells.times[part]]
                 yield pa.table([*pairs, cells.values[part], *times], schema=schema)
 
-        metadata = {"rating": Log.metadata(self.summary.kind, layout.repeats)}
         return to_frame(self.events if events else self.by_user, tables, schema, metadata)
 
     def unrated_frame(self) -> Any:
@@ -250,15 +257,14 @@ class RatingMatrix:
             users, items = block.row_ids.take(block.cells.rows), block.column_ids.take(block.cells.indices)
             return pa.table({"user": users, "item": items})
 
-        tables = self.unrated.map(table)
-        return to_frame(tables, lambda own: [own], tables.map(attrgetter("schema")).collect()[0])
+        return frame_of_tables(self.unrated.map(table))
 
     def release_grids(self) -> None:
         while self._grids:
             self._grids.popitem()[1].release()
 
     def close(self) -> None:
-        self._scope.release()
+        self.storage.release()
 
     def __enter__(self) -> "RatingMatrix":
         return self
@@ -279,9 +285,9 @@ def _count_users(block: Block) -> keyed.Columns:
 
 
 def _post_columns(
-    of_columns: Callable[[Block], keyed.Columns], blocks: int, block: Block
+    of_columns: Callable[..., keyed.Columns], blocks: int, block: Block, *others: Any
 ) -> Iterator[tuple[int, pa.Table]]:
-    return keyed.to_every_owner(pa.table({"id": block.column_ids, **of_columns(block)}), blocks)
+    return keyed.to_every_owner(pa.table({"id": block.column_ids, **of_columns(block, *others)}), blocks)
 
 
 def _sum_counts(id_type: pa.DataType, inbox: Iterable[pa.Table]) -> pa.Table:

@@ -7,6 +7,7 @@ from typing import Any, get_origin
 
 import click
 
+from recsys_spark.cli.commands.audience import Audience
 from recsys_spark.cli.commands.cluster import Cluster
 from recsys_spark.cli.commands.describe import Describe
 from recsys_spark.cli.commands.evaluate import Evaluate
@@ -19,6 +20,7 @@ from recsys_spark.cli.commands.similar import Similar
 from recsys_spark.cli.commands.svd import Svd
 from recsys_spark.cli.commands.train import Train
 from recsys_spark.cli.commands.tune import Tune
+from recsys_spark.cli.commands.update import Update
 from recsys_spark.cli.config import Config, load_config
 from recsys_spark.cli.flags import JobCommand, parameters
 from recsys_spark.cli.job import Job
@@ -31,8 +33,10 @@ JOBS: dict[str, type[Job]] = {
         Run,
         Describe,
         Train,
+        Update,
         Svd,
         Recommend,
+        Audience,
         Predict,
         Similar,
         Cluster,

@@ -38,7 +38,7 @@ def execute(job: Job, settings: dict[str, str], verbose: bool) -> None:
         started as spark,
         interruptible(partial(cancel_jobs, spark)),
     ):
-        if job.output:
+        if job.output and not job.works_in_place:
             _check_output(spark, job, locate(spark, job.output))
         with _work_folder(spark, job):
             job.execute(spark)

@@ -1,29 +1,25 @@
 """A command is a `Job`: its fields are its arguments, its flags and its configuration keys."""
 
-import csv
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args
 
 from pydantic import BeforeValidator, Field
 
-from recsys_spark.settings import Settings
+from recsys_spark.settings import Settings, split_ids
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
-def _split_ids(given: Any) -> list[str]:
-    """Each value is a line of CSV, so an id with a comma goes in quotes."""
-    values = given if isinstance(given, list | tuple) else [given]
-    rows = csv.reader("\n".join(map(str, values)).splitlines(), skipinitialspace=True)
-    return [cell.strip() for row in rows for cell in row if cell.strip()]
-
-
 # Marks a path, which in a configuration file is relative to that file.
 Location = Annotated[str, "path", Field(min_length=1)]
-Ids = Annotated[list[str], BeforeValidator(_split_ids)]
+Ids = Annotated[list[str], BeforeValidator(split_ids)]
 Top = Annotated[int, Field(ge=1, le=10_000, description="The length of each list.")]
 MODEL_HELP = "A method, with any settings: als:rank=64,iterations=10. `recsys-spark models` lists them."
+USER_INFO_HELP = (
+    "A file with a row of attributes for each user. A new user gets what is trending among the like."
+)
+WHERE_HELP = 'A condition in Spark SQL on the columns of the item file, such as "stock > 0".'
 _SPARED = {
     "new": ("min_per_user", "min_per_item"),
     "test": ("min_per_user", "min_per_item", "since", "until"),
@@ -62,6 +58,11 @@ class Job(Settings):
         return getattr(self, "out", None)
 
     @property
+    def works_in_place(self) -> bool:
+        """Whether it is meant to replace its own input."""
+        return False
+
+    @property
     def inputs(self) -> list[str]:
         """The paths that writing the output must not destroy. A warm start may be replaced: it is read first."""
         paths = (
@@ -83,6 +84,11 @@ class Job(Settings):
         from recsys_spark.ingest.items import read_items
 
         return read_items(spark, path, rejects=self.rejects("items"), **self.reading) if path else None
+
+    def read_user_info(self, spark: "SparkSession", path: str | None) -> "DataFrame | None":
+        from recsys_spark.ingest.items import read_user_info
+
+        return read_user_info(spark, path, **self.side_options("user-info")) if path else None
 
     def titled(self, spark: "SparkSession", frame: "DataFrame", path: str | None) -> "DataFrame":
         """The frame with its items' titles from this file, in place of any that it has."""

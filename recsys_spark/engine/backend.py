@@ -72,6 +72,8 @@ class Stage:
 class Backend(ABC):
     """Runs stages. Every read of stored data gives a fresh copy, which a step is free to change."""
 
+    shares_memory = False  # whether a read gives the stored value itself instead, which suits only scoring
+
     @property
     @abstractmethod
     def slots(self) -> int:
@@ -127,6 +129,14 @@ class Backend(ABC):
     @abstractmethod
     def to_frame(self, stage: Stage, schema: pa.Schema, metadata: Metadata) -> Any:
         """A frame of the Arrow tables that the stage yields, which all have this schema."""
+
+    @abstractmethod
+    def where(self, frame: Any, condition: str) -> Any:
+        """The frame's rows for which a condition in Spark SQL is true."""
+
+    @abstractmethod
+    def fault_in_condition(self, error: Exception) -> str | None:
+        """What an error of `where`, or of reading its result, says is wrong with the condition, if anything."""
 
     @abstractmethod
     def path(self, path: PathLike) -> StoragePath:

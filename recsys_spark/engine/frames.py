@@ -111,6 +111,11 @@ def to_frame(
     return frame
 
 
+def frame_of_tables(tables: Sharded[pa.Table]) -> Any:
+    """A lazy frame of each block's table. They are computed once now, for their schema."""
+    return to_frame(tables, lambda table: [table], tables.map(lambda table: table.schema).collect()[0])
+
+
 def _in_schema(schema: pa.Schema, encoded: Collection[str], tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     def converted(cells: pa.ChunkedArray, field: pa.Field) -> pa.ChunkedArray:
         as_it_is = field.name in encoded and plain_type(cells.type) == field.type

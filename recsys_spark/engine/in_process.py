@@ -47,22 +47,24 @@ class LocalFrame:
         return self.table.to_pandas()
 
 
-class _Pickles(Stored):
-    """Each block's value as bytes, so that every read gives a copy, as it does on a cluster."""
+class _Values(Stored):
+    """Each block's value. Unless it `is_shared`, it is kept as bytes, so that a read copies it as on a cluster."""
 
-    def __init__(self, compute: Callable[[], Sequence[Any]], is_stream: bool) -> None:
+    def __init__(self, compute: Callable[[], Sequence[Any]], is_stream: bool, is_shared: bool) -> None:
         super().__init__()
-        self.is_stream = is_stream
-        self.pickles: Callable[[], list[bytes]] | None = cache(lambda: list(map(pickle.dumps, compute())))
+        self.is_stream, self._is_shared = is_stream, is_shared
+        self._kept: Callable[[], Sequence[Any]] | None = cache(
+            compute if is_shared else lambda: list(map(pickle.dumps, compute()))
+        )
 
     def read(self, block: int) -> Any:
-        if self.pickles is None:
+        if self._kept is None:
             raise RuntimeError("A plan reads a checkpoint that has been released.")
-        value = pickle.loads(self.pickles()[block])
+        value = self._kept()[block] if self._is_shared else pickle.loads(self._kept()[block])
         return iter(value) if self.is_stream else value
 
     def release(self) -> None:
-        self.pickles = None
+        self._kept = None
 
 
 @dataclass(eq=False)
@@ -72,6 +74,7 @@ class InProcess(Backend):
     slots: int = 1
     task_bytes: float = 2**30
     fixed_blocks: int | None = None
+    shares_memory: bool = False
 
     def exchange(self, stage: Stage, blocks: int) -> Stored:
         def deliver() -> list[list[Any]]:
@@ -81,11 +84,11 @@ class InProcess(Backend):
                     inboxes[block].append(message)
             return inboxes
 
-        return _Pickles(deliver, is_stream=True)
+        return _Values(deliver, True, self.shares_memory)
 
     def checkpoint(self, stage: Stage, report: Callable[[Any], Any]) -> tuple[Stored, list[Any]]:
         values = self.collect(stage)
-        return _Pickles(lambda: values, is_stream=False), list(map(report, values))
+        return _Values(lambda: values, False, self.shares_memory), list(map(report, values))
 
     def collect(self, stage: Stage) -> list[Any]:
         inputs: Any = stage.inputs
@@ -102,11 +105,30 @@ class InProcess(Backend):
 
     def from_frame(self, frame: LocalFrame, schema: pa.Schema) -> tuple[Stored, int]:
         table = frame.table.select(schema.names).cast(schema, safe=False)
-        return _Pickles(lambda: [[table] if len(table) else []], is_stream=True), 1
+        return _Values(lambda: [[table] if len(table) else []], True, self.shares_memory), 1
 
     def to_frame(self, stage: Stage, schema: pa.Schema, metadata: Metadata) -> LocalFrame:
         tables = [table for own in self.collect(stage) for table in own]
         return LocalFrame(self, pa.concat_tables([schema.empty_table(), *tables]), metadata)
+
+    def where(self, frame: LocalFrame, condition: str) -> LocalFrame:
+        """SQLGlot turns the condition into DuckDB's dialect. DuckDB is given no access to any file."""
+        import duckdb
+        import sqlglot
+
+        query = sqlglot.select("*").from_("frame").where(sqlglot.condition(condition, dialect="spark"))
+        with duckdb.connect(config={"enable_external_access": False, "threads": 1}) as database:
+            database.register("frame", frame.table)
+            rows = database.sql(query.sql("duckdb", unsupported_level=sqlglot.ErrorLevel.RAISE))
+            return LocalFrame(self, pa.table(rows).cast(frame.table.schema), frame.metadata)
+
+    def fault_in_condition(self, error: Exception) -> str | None:
+        import duckdb
+        import sqlglot
+
+        # DuckDB's errors of conversion come while Arrow reads the rows.
+        is_theirs = isinstance(error, duckdb.Error | sqlglot.errors.SqlglotError | OSError)
+        return str(error).splitlines()[0] if is_theirs else None
 
     def path(self, path: PathLike) -> StoragePath:
         return arrow_path(path)

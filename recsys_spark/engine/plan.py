@@ -39,6 +39,11 @@ class Sharded(Generic[T]):
     def of_stored(backend: Backend, stored: Stored, blocks: int, aligned: bool = True) -> "Sharded[Any]":
         return Sharded(backend, blocks, aligned, stored.tag, stored)
 
+    @staticmethod
+    def single(backend: Backend, value: U) -> "Sharded[U]":
+        """One block, which holds a value from the driver."""
+        return Sharded(backend, 1).map(lambda _: value)
+
     @property
     def numbers(self) -> "Sharded[int]":
         """Each block's own number, as an input for a step."""

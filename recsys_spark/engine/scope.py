@@ -51,6 +51,17 @@ class Scope:
 
 
 @contextmanager
+def kept_unless_failing() -> Iterator[Scope]:
+    """A new, active scope, which outlives a `with` block that ends well."""
+    with Scope().active() as scope:
+        try:
+            yield scope
+        except BaseException:
+            scope.release()
+            raise
+
+
+@contextmanager
 def temporary() -> Iterator[Scope]:
     """Free the checkpoints of a `with` block at its end, except those made in the scope that it yields."""
     results, intermediates = Scope(), Scope()

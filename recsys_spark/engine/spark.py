@@ -2,10 +2,12 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
@@ -31,6 +33,15 @@ class SparkBackend(Backend):
 
     def metadata_of(self, frame: DataFrame, name: str) -> Mapping[str, Any]:
         return frame.schema[name].metadata
+
+    def where(self, frame: DataFrame, condition: str) -> DataFrame:
+        return frame.where(condition)
+
+    def fault_in_condition(self, error: Exception) -> str | None:
+        if isinstance(error, AnalysisException):
+            return str(error).strip().splitlines()[0]
+        by_a_row = re.search(r"\[(CAST_\w+|DIVIDE_BY_ZERO|CANNOT_PARSE_\w+|INVALID_\w+)\].*", str(error))
+        return by_a_row[0] if by_a_row else None
 
     def write_parquet(self, frame: DataFrame, folder: StoragePath) -> str:
         frame.write.parquet(str(folder))

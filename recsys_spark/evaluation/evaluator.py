@@ -28,10 +28,13 @@ from recsys_spark.evaluation.holdout import Holdout
 from recsys_spark.evaluation.metrics import METRICS, Basis
 from recsys_spark.evaluation.roc import roc_of_users
 from recsys_spark.evaluation.sampling import EvaluationSample, sampling_keys
+from recsys_spark.scoring.chain import ListMaker
 from recsys_spark.scoring.fitted import Fitted
-from recsys_spark.scoring.lists import ListMaker, Lists, Rules
+from recsys_spark.scoring.lists import Lists
 from recsys_spark.scoring.predictions import Predictor
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.rules import Rules
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class _RocScorer:
         wanted = self._sample.has_items(items) | ids.are_in(items, self._relevant_items)
         if len(tile := tile.filter(wanted & (tile["count"].to_numpy() > 0))):
             self._items.append(keyed.ids_of(tile))
-            self._scores.append(self._scorer.dense_scores(self._users, tile))
+            self._scores.append(self._scorer.scores(self._users, tile).dense())
 
     def finish(self, seen: Block | None) -> MetricSums:
         if not self._scores:

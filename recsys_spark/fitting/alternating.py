@@ -1,5 +1,6 @@
 """What the methods that solve one side from the other have in common."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +27,8 @@ from recsys_spark.kernels.vectors import pad
 from recsys_spark.linalg.least_squares import RowSolver
 from recsys_spark.scoring.explanations import Explainer, Reasons, known_history
 from recsys_spark.scoring.factors import FactorScorer
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 
 class Alternating(Recommender):
@@ -94,7 +96,12 @@ class Alternating(Recommender):
             first = first.map(
                 resume, ratings.by_user, ratings.items, *map(training.earlier_rows, ("users", "items"))
             )
-        return Fit(self._scorer(summary), self._iterate(ratings.grid(self.width), first, summary).map(finish))
+        # In an update, most rows start at their solution. A new item of new users takes a second round.
+        rounds = min(max(math.ceil(4 * training.growth * self.iterations), 2), self.iterations)
+        last = self.model_copy(update={"iterations": rounds})._iterate(
+            ratings.grid(self.width), first, summary
+        )
+        return Fit(self._scorer(summary), last.map(finish))
 
     def _fold(self, folding: Folding) -> Sharded[Columns]:
         summary = folding.summary

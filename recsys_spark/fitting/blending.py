@@ -9,12 +9,12 @@ import pyarrow as pa
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block, Entries
 from recsys_spark.scoring.blend import BlendScorer
+from recsys_spark.scoring.chain import ListMaker
 from recsys_spark.scoring.composite import part_of
 from recsys_spark.scoring.fallbacks import POPULARITY
-from recsys_spark.scoring.lists import ListMaker
 from recsys_spark.scoring.ndcg import ndcg
 from recsys_spark.scoring.predictions import Predictor
-from recsys_spark.scoring.scorer import Users
+from recsys_spark.scoring.users import Users
 
 _CANDIDATES = 30  # from each part; a blend's best ten are almost always among them
 _TOP = 10

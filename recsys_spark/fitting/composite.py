@@ -1,6 +1,6 @@
 """What the methods that combine other methods share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from pydantic import InstanceOf, field_validator
 from typing_extensions import Self
 
 from recsys_spark.blocks import keyed
+from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.keyed import Columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.summary import Summary
@@ -36,18 +37,27 @@ class TrainedParts:
     details: dict[str, Any]
 
     @classmethod
-    def of(cls, parts: Sequence[Method], training: Training) -> "TrainedParts":
-        """Each part starts from the part in its place of the earlier model, if that is of the same method."""
-        trained = [
-            part.train(
-                Training(
-                    training.ratings,
-                    training.items if part.learns_from_items else None,
-                    _earlier_part(training.earlier, number, part),
+    def of(cls, parts: Sequence[Method], training: Training, kept: Collection[int] = ()) -> "TrainedParts":
+        """Each part starts from the part in its place of the earlier model, if that is of the same method.
+
+        Those whose numbers are `kept` stay as they were there. They must have no columns of users.
+        """
+
+        def train(number: int, part: Method) -> Trained:
+            earlier = _earlier_part(training.earlier, number, part)
+            if earlier and number in kept:
+                return replace(
+                    earlier, tables=earlier.tables.map(_with_rows_of, ratings.by_user, ratings.items)
+                )
+            items = training.items if part.learns_from_items else None
+            return part.train(
+                replace(
+                    training, items=items, earlier=earlier, pairs_before=earlier and training.pairs_before
                 )
             )
-            for number, part in enumerate(parts)
-        ]
+
+        ratings = training.ratings
+        trained = [train(number, part) for number, part in enumerate(parts)]
         first, *rest = (each.tables for each in trained)
         losses = {
             str(p): each.details["loss"]
@@ -131,6 +141,10 @@ def _earlier_part(earlier: Trained | None, number: int, part: Method) -> Trained
         return None
     tables = earlier.tables.map(lambda own: Tables(part_of(own.users, number), part_of(own.items, number)))
     return Trained(method.parts[number], earlier.scorer.parts[number], tables)
+
+
+def _with_rows_of(own: Tables, block: Block, counted: pa.Table) -> Tables:
+    return Tables(pa.table({"id": block.row_ids}), keyed.joined(keyed.ids_of(counted), own.items, counted))
 
 
 def _side_by_side(*parts: Tables) -> Tables:

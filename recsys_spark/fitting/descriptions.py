@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from recsys_spark.blocks import keyed
-from recsys_spark.blocks.matching import check_matches
+from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.titles import titles_of
-from recsys_spark.engine.frames import Frame, read_frame
+from recsys_spark.engine.frames import Frame
 from recsys_spark.engine.plan import Sharded
-from recsys_spark.fitting.item_terms import describes, feature_columns
 from recsys_spark.fitting.popularity import Popularity
-from recsys_spark.fitting.profiles import item_profiles, profile_table
+from recsys_spark.fitting.profiles import profile_table
+from recsys_spark.fitting.user_file import UserFile
 from recsys_spark.scoring.content import PROFILE
 
 
@@ -45,19 +45,18 @@ def describe_items(
     ratings: RatingMatrix,
     popularity: Popularity,
     items: Frame | None,
+    profiles: Sharded[Block] | None,
+    user_file: UserFile | None,
     earlier: Sharded[pa.Table] | None,
-    with_profiles: bool,
 ) -> Sharded[Descriptions]:
-    """What an `earlier` model had from its item file stays, unless there is a new one."""
-    if items is not None:
-        listed = keyed.distribute(read_frame(items, "item").renamed("id"), ratings.blocks)
-        check_matches(listed.map(keyed.ids_of), ratings.items.map(keyed.ids_of), "items", "the log")
-    tables = [popularity.of(ratings), titles_of(items, ratings.blocks)]
-    if items is not None and with_profiles and describes(items):
-        profiles = item_profiles(items, feature_columns(items), ratings)
-        tables.append(profiles and profiles.map(profile_table))
-    if items is None and earlier:
-        tables.append(earlier.map(_from_item_file))
+    """With no item file, the titles and the profiles of an `earlier` model stay."""
+    tables = [
+        popularity.of(ratings),
+        titles_of(items, ratings.blocks),
+        profiles and profiles.map(profile_table),
+        user_file and user_file.lifts(ratings, popularity),
+        earlier.map(_from_item_file) if earlier and items is None else None,
+    ]
     descriptions = ratings.items.map(lambda _: Descriptions())
     for table in filter(None, tables):
         descriptions = descriptions.map(Descriptions.with_table, table)

@@ -1,10 +1,10 @@
 """Fold-in: rows for new users, changed users and new items, with the rest of a model held fixed."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
-from operator import attrgetter
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from operator import attrgetter, or_
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +16,14 @@ from recsys_spark.blocks.keyed import Columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.packing import Layout, pack_by_user
 from recsys_spark.blocks.summary import Summary
-from recsys_spark.blocks.tiles import broadcast_tiles
+from recsys_spark.blocks.tiles import with_known
 from recsys_spark.engine.plan import Sharded
-from recsys_spark.fitting.profiles import user_profiles
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.scoring.content import PROFILE, ContentScorer
 from recsys_spark.scoring.fitted import Tables
 from recsys_spark.scoring.lists import SERVED_BY, Source
+from recsys_spark.scoring.profiles import user_profiles
 from recsys_spark.scoring.scorer import Scorer
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,10 @@ class Folding:
     others: Sharded[pa.Table]  # the other side's table
     needed: Sharded[pa.Table]  # a part of it that covers the entries
     own: Sharded[pa.Table]  # this side's table so far
-    fitted: Sharded[Block]  # the ratings so far, by user
+    fitted: Callable[[], Sharded[Block]]  # gives the ratings so far, by user
     scorer: Scorer
     summary: Summary  # of the ratings that the model was fitted on
+    sums: dict[Any, Any] = field(default_factory=dict)  # those of `summed`, which an open model keeps
 
     def weighted(self, weigh: Callable[[Block], np.ndarray] | None) -> "Folding":
         """The same rows with a weight on each cell, as `RatingMatrix.weighted` gives."""
@@ -54,24 +53,32 @@ class Folding:
 
     def summed(self, term: Callable[[pa.Table], Any]) -> Any:
         """A small sum over all of the other side."""
-        return self.others.map(term).total()
+        key = id(self.scorer), getattr(term, "__code__", term)
+        if key not in self.sums:
+            self.sums[key] = self.others.map(term).total()
+        return self.sums[key]
 
 
-def with_known(
-    rows: Sharded[Block], others: Sharded[pa.Table], fold: Callable[[Csr, pa.Table], T]
-) -> Sharded[T]:
-    """`fold(cells, their columns' table)` in each block, without the columns that `others` lacks."""
-
-    def run(block: Block, tiles: Iterable[pa.Table]) -> T:
-        table = keyed.gather(tiles, block.column_ids)
-        table = table.filter(table["id"].is_valid())
-        return fold(block.cells_over(keyed.ids_of(table)), table)
-
-    return rows.map(run, broadcast_tiles(others))
+Fold = Callable[[Folding], Sharded[Columns]]
 
 
-def fold_in(
-    fold: Callable[[Folding], Sharded[Columns]],
+def changed_users(folding: Folding, fold: Fold, described: Sharded[pa.Table] | None) -> Sharded[pa.Table]:
+    """The table of the users who are folded in.
+
+    With `described`, a table that has all of their items, it also records which source can serve each.
+    """
+
+    def table(rows: Block, *columns: Columns) -> pa.Table:
+        return pa.table(reduce(or_, columns, {"id": rows.row_ids}))
+
+    mark = partial(_served_by, folding.scorer, folding.summary)
+    return folding.rows.map(
+        table, *([with_known(folding.rows, described, mark)] if described else []), fold(folding)
+    )
+
+
+def fold_users(
+    fold: Fold,
     scorer: Scorer,
     summary: Summary,
     tables: Sharded[Tables],
@@ -80,33 +87,36 @@ def fold_in(
     new: RatingMatrix,
     marked: bool,
 ) -> Sharded[Tables]:
-    """The tables for `merged`, the `old` ratings with `new` ones. Users go first, then the new items.
-
-    If `marked`, the users' table records which source can serve each of those who changed.
-    """
+    """The tables with the users of `merged`, which is the `old` ratings with `new` ones."""
     users, items = tables.map(attrgetter("users")), tables.map(attrgetter("items"))
     known, changed = items.map(scorer.known_items), merged.by_user.map(_rows_of, new.by_user)
-    of_users = fold(Folding(True, changed, known, known, users, old.by_user, scorer, summary))
-    sources = (
-        with_known(changed, items, partial(_served_by, scorer, summary))
-        if marked
-        else changed.map(lambda _: {})
-    )
+    folding = Folding(True, changed, known, known, users, lambda: old.by_user, scorer, summary)
 
-    def with_users(own: Tables, block: Block, rows: Block, columns: Columns, served_by: Columns) -> Tables:
-        changes = pa.table({"id": rows.row_ids, **served_by, **columns})
+    def with_users(own: Tables, block: Block, changes: pa.Table) -> Tables:
         return Tables(keyed.updated(own.users, changes, block.row_ids), own.items)
 
-    halfway = tables.map(with_users, merged.by_user, changed, of_users, sources).checkpoint()
+    return tables.map(with_users, merged.by_user, changed_users(folding, fold, items if marked else None))
+
+
+def fold_items(
+    fold: Fold,
+    scorer: Scorer,
+    summary: Summary,
+    halfway: Sharded[Tables],
+    old: RatingMatrix,
+    merged: RatingMatrix,
+    new: RatingMatrix,
+) -> Sharded[Tables]:
+    """The tables of `fold_users`, with the items that only the new ratings have."""
 
     def transposed(block: Block) -> Iterator[Entries]:
         yield block.entries().transposed()
 
     layout = Layout(merged.layout.item, merged.layout.user, timed=new.layout.timed)
     unrated = pack_by_user(new.by_user.map(transposed), layout, merged.blocks).map(_unrated_rows, halfway)
-    users = halfway.map(attrgetter("users"))
+    users, items = halfway.map(attrgetter("users")), halfway.map(attrgetter("items"))
     raters = users.map(lambda table, block: keyed.joined(block.row_ids, table), new.by_user)
-    of_items = fold(Folding(False, unrated, users, raters, items, old.by_user, scorer, summary))
+    of_items = fold(Folding(False, unrated, users, raters, items, lambda: old.by_user, scorer, summary))
 
     def with_items(own: Tables, counted: pa.Table, rows: Block, columns: Columns) -> Tables:
         everyone, _ = ids.union([keyed.ids_of(counted), keyed.ids_of(own.items)])
@@ -118,7 +128,7 @@ def fold_in(
 
 def _served_by(scorer: Scorer, summary: Summary, cells: Csr, items: pa.Table) -> Columns:
     """Who serves each user, with the content profiles of those whom only the item file can speak for."""
-    informed = cells.where(scorer.knows(items)[cells.indices]).counts > 0
+    informed = cells.where(scorer.learned_from(items)[cells.indices]).counts > 0
     sources, profiles = np.where(informed, Source.FOLD_IN, Source.POPULAR), dict[str, pa.Array]()
     if PROFILE[0] in items.column_names and not isinstance(scorer, ContentScorer):
         profiles = user_profiles(cells.where(~informed[cells.rows]), items, summary)

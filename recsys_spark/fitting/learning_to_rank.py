@@ -1,6 +1,6 @@
 """The ranker's network: its weights before any evidence, and after learning from some cuts."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +32,12 @@ _PRIOR: dict[str, tuple[float, float, float | None]] = {
     "own": (0, 0, None),
     "repeat_rate": (1, 1, None),
 }
+# The features that a network has only if there is an item file, or a user file.
+_OPTIONAL: dict[str, tuple[float, float, float | None]] = {
+    "content": (0.1, 0.1, 0.02),
+    "unrated": (-4, -4, None),
+    "segment": (0.3, 0, 0),
+}
 _LISTS_FOR_HIDDEN_UNITS = 300
 _HIDDEN_SHARE = 2 / 3
 _COLD_EVIDENCE = 50  # in lists. However many new users there are, they all choose among the same few items
@@ -39,20 +45,22 @@ _CHARTS = "likes", "likes_fast", "likes_fastest"
 _LEAST_LEAD, _LEADING_WEIGHT = 1.015, 100
 
 
-def prior_network() -> Network:
+def prior_network(optional: Collection[str] = ()) -> Network:
     """A user's own features are the same for all of their candidates, so only hidden units can use them."""
-    linear, cold_linear, _ = zip(*_PRIOR.values(), strict=True)
+    prior = _PRIOR | {name: weights for name, weights in _OPTIONAL.items() if name in optional}
+    linear, cold_linear, _ = zip(*prior.values(), strict=True)
     none = (0,) * len(USER_FEATURES)
-    return Network(features=(*_PRIOR, *USER_FEATURES), linear=linear + none, cold_linear=cold_linear + none)
+    return Network(features=(*prior, *USER_FEATURES), linear=linear + none, cold_linear=cold_linear + none)
 
 
-def learned_network(cuts: Sequence[tuple[CutExamples, float]], pairs: int, seed: int) -> Network:
+def learned_network(
+    prior: Network, cuts: Sequence[tuple[CutExamples, float]], pairs: int, seed: int
+) -> Network:
     """A linear model, drawn towards the prior, and where there are enough lists a neural one averaged with it."""
-    prior = prior_network()
     warm = Examples.join([each.warm.weighted(weight) for each, weight in cuts])
     cold = Examples.join([each.cold.weighted(weight) for each, weight in cuts])
     cold = cold.weighted(_COLD_EVIDENCE / max(cold.gains.sum(), _COLD_EVIDENCE))
-    linear, cold_linear = _linear(warm, prior.linear), _linear(cold, prior.cold_linear)
+    linear, cold_linear = _linear(warm, prior, prior.linear), _linear(cold, prior, prior.cold_linear)
     network = replace(prior, linear=_numbers(linear), cold_linear=_numbers(cold_linear), learned_from=pairs)
     if len(warm.lengths) < _LISTS_FOR_HIDDEN_UNITS:
         return network
@@ -85,10 +93,11 @@ def _unless_a_chart_will_do(network: Network, examples: Examples) -> Network:
     return replace(network, linear=_numbers(linear))
 
 
-def _linear(examples: Examples, prior: Sequence[float]) -> np.ndarray:
-    weights, used = np.array(prior, float), slice(len(_PRIOR))
+def _linear(examples: Examples, network: Network, prior: Sequence[float]) -> np.ndarray:
+    bounds = [(_PRIOR | _OPTIONAL)[name][-1] for name in network.features if name not in USER_FEATURES]
+    weights, used = np.array(prior, float), slice(len(bounds))
     examples = replace(examples, features=examples.features[:, used])
-    weights[used] = fit_linear(examples, weights[used], [lowest for *_, lowest in _PRIOR.values()])
+    weights[used] = fit_linear(examples, weights[used], bounds)
     return weights
 
 

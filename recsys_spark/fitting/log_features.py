@@ -1,5 +1,6 @@
 """The ranker's features that are plain statistics of the log: of each item, and of each user."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,10 @@ from recsys_spark.blocks.keyed import Columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.routing import NO_SUM, Payload
 from recsys_spark.blocks.summary import Summary
+from recsys_spark.blocks.tiles import broadcast_tiles
 from recsys_spark.blocks.timeline import DAY, Decay
 from recsys_spark.engine.plan import Sharded
+from recsys_spark.fitting.folding import Folding
 from recsys_spark.fitting.method import Learned
 from recsys_spark.kernels.packing import take
 from recsys_spark.kernels.ranks import lower_and_higher
@@ -42,6 +45,19 @@ def log_features(ratings: RatingMatrix, least_liked: float) -> Sharded[Learned]:
         items.map(lambda own: (np.column_stack([own["likes"], own["age"]]), NO_SUM))
     )
     return ratings.by_user.map(statistics.of_users, ratings.events, fetched).map(Learned, items).checkpoint()
+
+
+def folded_user_features(folding: Folding, least_liked: float, pace: float | None) -> Sharded[Columns]:
+    """The columns of users who are folded in, from the items' features as they stand."""
+    statistics = _Statistics(folding.summary, least_liked, pace)
+
+    def of_users(rows: Block, tiles: Iterable[pa.Table]) -> Columns:
+        items = keyed.gather(tiles, rows.column_ids)
+        likes_and_ages = np.column_stack([keyed.numbers_of(items, name) for name in ("likes", "age")])
+        return statistics.of_users(rows, rows, (likes_and_ages, NO_SUM))
+
+    needed = folding.needed.map(lambda items: items.select(["id", "likes", "age"]))
+    return folding.rows.map(of_users, broadcast_tiles(needed))
 
 
 @dataclass(frozen=True)
@@ -126,7 +142,7 @@ class _Statistics:
         """In paces. A row with no time is as old as the log."""
         assert self.pace and self.summary.period
         first, now = self.summary.period
-        return (now - times.clip(first)) / (self.pace * DAY)
+        return (now - times.clip(first, now)) / (self.pace * DAY)
 
 
 def _as_float32(**features: np.ndarray) -> Columns:

@@ -22,6 +22,7 @@ from recsys_spark.engine.plan import Sharded
 from recsys_spark.engine.scope import temporary
 from recsys_spark.fitting.descriptions import Descriptions
 from recsys_spark.fitting.folding import Folding
+from recsys_spark.fitting.user_file import UserFile
 from recsys_spark.scoring.explanations import Explainer, by_products
 from recsys_spark.scoring.fitted import Tables
 from recsys_spark.scoring.scorer import AdditiveScorer, Scorer
@@ -73,6 +74,16 @@ class Training:
     ratings: RatingMatrix
     items: Frame | None = None  # the item file
     earlier: Trained | None = None  # to start from
+    profiles: Sharded[Block] | None = None  # the item file's, with the default settings, if they were made
+    user_file: UserFile | None = None
+    pairs_before: int | None = None  # in an update, the pairs that `earlier` was fitted on
+
+    @property
+    def growth(self) -> float:
+        """The share of the pairs that are new in an update. In any other fit, all are."""
+        return (
+            1 if self.pairs_before is None else max(1 - self.pairs_before / self.ratings.summary.ratings, 0)
+        )
 
     def earlier_rows(self, side: str) -> Sharded[pa.Table]:
         """The earlier model's `users` or `items`, in the blocks of these ratings."""

@@ -84,7 +84,8 @@ def migrated(manifest: Json) -> Json:
     data |= {"period": None, "nets_returns": False}
     method, scorer = _model(manifest["model"], manifest["settings"], manifest["scorer"], data)
     fallback = {"kind": "popularity", "half_life": None, "least_liked": None}
-    return manifest | method | {"scorer": scorer, "fallback": fallback, "data": data}
+    added = {"segments": None, "batches": [], "blocks": None}
+    return manifest | method | added | {"scorer": scorer, "fallback": fallback, "data": data}
 
 
 def migrated_users(users: pa.Table, needed: tuple[str, ...]) -> pa.Table:

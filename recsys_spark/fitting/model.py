@@ -3,44 +3,55 @@
 import html
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from copy import copy
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from typing_extensions import Self, Unpack
 
+from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block
-from recsys_spark.blocks.ids import are_in
-from recsys_spark.blocks.keyed import ids_of
+from recsys_spark.blocks.matching import check_matches
 from recsys_spark.blocks.matrix import RatingMatrix
-from recsys_spark.blocks.merging import merge
+from recsys_spark.blocks.merging import fingerprint, merge
+from recsys_spark.blocks.packed_frames import packed_frame
 from recsys_spark.blocks.summary import Summary
 from recsys_spark.blocks.titles import titles_of
-from recsys_spark.engine.frames import frame_of, to_frame
+from recsys_spark.engine.frames import Frame, frame_of, frame_of_tables
 from recsys_spark.engine.plan import Sharded
-from recsys_spark.engine.scope import Scope, temporary
+from recsys_spark.engine.scope import Scope, kept_unless_failing, temporary
 from recsys_spark.errors import InputError, option
-from recsys_spark.fitting.method import Method, Trained
+from recsys_spark.fitting.folding import fold_users
+from recsys_spark.fitting.inputs import Inputs
+from recsys_spark.fitting.method import Trained, Training
 from recsys_spark.fitting.model_format import Manifest
 from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.fitting.updating import pack_new, updated
-from recsys_spark.ingest.frames import IdsLike, TableLike, ids_frame, items_frame, ratings_frame
+from recsys_spark.fitting.visitors import NEW_USER, rows_of_visitor
+from recsys_spark.ingest.frames import IdsLike, TableLike, ids_frame, items_frame, pairs_frame, ratings_frame
+from recsys_spark.neighbors.carts import cart_of
 from recsys_spark.neighbors.settings import ItemsOrUsers, SearchKeywords, SimilarSettings, Using
-from recsys_spark.neighbors.similar import among_learned
+from recsys_spark.neighbors.similar import Compared, neighbors_frame
+from recsys_spark.scoring.audience import audiences
+from recsys_spark.scoring.content import ContentScorer, only_described
 from recsys_spark.scoring.explanations import Explainer
 from recsys_spark.scoring.fitted import Fitted, Tables
-from recsys_spark.scoring.lists import Rules
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.rules import Filter, MostPer, Rules, check_listable, editors_items, parse_quota
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 from recsys_spark.store.files import PathLike
 from recsys_spark.store.models import write_model
 
+if TYPE_CHECKING:
+    from recsys_spark.fitting.recommender import Recommender
+
 log = logging.getLogger(__name__)
 
-NEW_USER = "(new)"
-M = TypeVar("M", bound=Method, covariant=True)
+M = TypeVar("M", bound="Recommender", covariant=True)
 
 
 class Model(Generic[M]):
@@ -58,9 +69,10 @@ class Model(Generic[M]):
         fallback: Popularity,
         ratings: RatingMatrix | Callable[[], RatingMatrix],
         trained_on: Summary,
+        inputs: Inputs,
         storage: Scope,
     ) -> None:
-        self.recommender, self.trained_on = recommender, trained_on
+        self.recommender, self.trained_on, self.inputs = recommender, trained_on, inputs
         self._trained, self._fallback, self._ratings, self._storage = trained, fallback, ratings, storage
         self._is_closed = False
 
@@ -73,6 +85,11 @@ class Model(Generic[M]):
         liked: Sequence[Any] = (),
         allow: IdsLike | None = None,
         deny: IdsLike | None = None,
+        where: str | None = None,
+        most_per: MostPer = None,
+        candidates: TableLike | None = None,
+        items: TableLike | None = None,
+        user_info: TableLike | None = None,
         keep_seen: bool = False,
         pin: Sequence[Any] = (),
         fallback: Sequence[Any] = (),
@@ -86,9 +103,15 @@ class Model(Generic[M]):
             users: A list of ids, or a table with a column `user`. By default it is everyone. One whom the
                 model does not know gets what is popular now, with `source` saying so.
             new_ratings: Rows to fold in first, as `fold_in` does. The users are then by default those in it.
-            liked: The items of one new user, who is called `(new)`.
+            liked: The items of one new user, who is called `(new)`, the oldest first.
             allow: The only items that may be listed, as a list of ids or a table with a column `item`.
             deny: Items that may not be listed, in the same form.
+            where: A condition in Spark SQL on the item file's columns, such as `"stock > 0"`.
+            most_per: The most items of a list that may share a value of one such column: `"category=3"`.
+            candidates: A table of `user, item`. Each user's list is drawn from their own rows, and the users
+                are by default those in it.
+            items: An item file in place of the model's own, for titles, `where` and `most_per`.
+            user_info: A row of attributes for each `user`. A new user gets what is trending among the like.
             keep_seen: Whether a user's own items may be listed.
             pin: An editor's items, which lead every list.
             fallback: An editor's items, which fill a list before popular ones do.
@@ -99,26 +122,59 @@ class Model(Generic[M]):
             `user, rank, item, score, source[, title]`. It is computed now, and outlives the model.
 
         Example:
-            >>> model.recommend(top=5, users=["u1", "u2"], deny=["sold out"]).show()
+            >>> model.recommend(top=5, users=["u1", "u2"], where="stock > 0").show()
         """
-        if not 0 <= diversity <= 1:
-            raise InputError(f"{option('diversity')} must be from 0 to 1, not {diversity}.")
-        backend = self.tables.backend
-        rules = Rules(keep_seen, self._listed(pin), self._listed(fallback), diversity)
-        if favourites := _as_text(liked):
-            if new_ratings is not None:
-                raise InputError(f"Give either {option('liked')} or {option('new_ratings')}, not both.")
-            rows = [{"user": NEW_USER, "item": item, "rating": self.trained_on.liked} for item in favourites]
-            new_ratings = frame_of(backend, pa.Table.from_pylist(rows))
+        column, most = parse_quota(most_per)
+        rules = Rules(keep_seen, self._listed(pin), self._listed(fallback), diversity, most)
+        backend, history = self.tables.backend, ids.as_texts(liked)
+        if history and new_ratings is not None:
+            raise InputError(f"Give either {option('liked')} or {option('new_ratings')}, not both.")
+        item_file = None if items is None else items_frame(items, backend)
+        only = self._filter(allow, deny, where, item_file, grouped_by=column)
         new = None if new_ratings is None else ratings_frame(new_ratings, backend)
-        asked = new if users is None else ids_frame(users, "user", backend)
-        allowed, denied = (
-            None if each is None else ids_frame(each, "item", backend) for each in (allow, deny)
-        )
-        with nullcontext(self) if new is None else self.fold_in(new) as model:
-            return model.fitted.recommend(
-                top, asked, allowed, denied, rules, model.explainer if explain else None
+        among = None if candidates is None else pairs_frame(candidates, backend)
+        if users is None and history:
+            users = [NEW_USER]
+        asked = (new if among is None else None) if users is None else ids_frame(users, "user", backend)
+        with temporary() as results:
+            model = self if new is None else self.fold_in(new)
+            model = model._with_visitor(history)._with_users(user_info)
+            fitted, explainer = model._titled(item_file), model.explainer if explain else None
+            with results.active():
+                return fitted.recommend(top, asked, only, rules, among, explainer)
+
+    def audience(
+        self,
+        top: int = 100,
+        *,
+        to: object = None,
+        allow: IdsLike | None = None,
+        deny: IdsLike | None = None,
+        where: str | None = None,
+        items: TableLike | None = None,
+        keep_seen: bool = False,
+    ) -> DataFrame:
+        """Find the best users for each item, among those who do not have it.
+
+        Args:
+            top: The number of users for each item.
+            to: The one item to find users for. One that only the item file has gets them by content.
+            allow: The only items to find users for, as in `recommend`. So do `deny`, `where` and `items`.
+            keep_seen: Whether an item's own users may be listed.
+
+        Returns:
+            `item, rank, user, score[, title]`, computed now. The score is the pair's list score.
+
+        Example:
+            >>> model.audience(top=1000, to="A-113").show()
+        """
+        item_file = None if items is None else items_frame(items, self.tables.backend)
+        only = self._filter(allow, deny, where, item_file)
+        if not self.recommender.personal:
+            log.warning(
+                f"{self.recommender.name} has the same order for every user, so it cannot tell who suits an item."
             )
+        return audiences(self._titled(item_file), top, None if to is None else str(to), only, keep_seen)
 
     def predict(self, pairs: TableLike) -> DataFrame:
         """Predict each pair's rating, clipped to the scale. A model that predicts none gives its list score.
@@ -162,14 +218,56 @@ class Model(Generic[M]):
                 merged = merge(old, new)
             after = updated(self.trained, summary, old, merged, new, self._fallback)
             with storage.active():
-                trained = replace(after, tables=after.tables.checkpoint())
-        return type(self)(self.recommender, trained, self._fallback, merged, summary, storage)
+                return self._copy(after, merged)
+
+    def update(
+        self, new_rows: TableLike, items: TableLike | None = None, *, user_info: TableLike | None = None
+    ) -> Self:
+        """Make a model that also has these rows, by a short fit that starts from this one.
+
+        Rows that it has been given before are not counted again, so a job that is retried does no harm.
+
+        Args:
+            new_rows: A table of `user, item[, rating][, time]`, on the model's scale.
+            items: New or changed rows of the item file. The model's other rows and columns stay.
+            user_info: New or changed rows of the user file.
+
+        Returns:
+            A new model, which can be saved in this one's place. This one stays as it is.
+
+        Example:
+            >>> rs.load(spark, "out/model").update(today).save("out/model", overwrite=True)
+        """
+        old, before = self.ratings, replace(self.inputs, is_update=True)
+        with kept_unless_failing() as storage:
+            with temporary() as results:
+                new = pack_new(ratings_frame(new_rows, old.backend), old, self.trained_on)
+                is_repeated = (batch := fingerprint(new)) in before.batches
+                with results.active():
+                    merged = old.where_events(_everything) if is_repeated else merge(old, new, by_time=True)
+            if is_repeated:
+                log.info("The model has been given these very rows before, so they are not counted again.")
+                if items is None and user_info is None:
+                    return self._copy(self.trained, merged)
+            else:
+                log.info(f"Adding {new.summary}: {merged.rows - old.rows:,} more rows")
+            inputs = (before if is_repeated else before.with_batch(batch)).stored(merged.blocks)
+            if items is not None and not inputs.item_file and (titles := self.titles):  # as 0.1.0 saved it
+                inputs = inputs.with_items(frame_of_tables(titles.map(_as_item_file)), merged)
+            inputs = inputs.with_items(items, merged).with_users(user_info, merged)
+            training = Training(merged, earlier=self.trained, pairs_before=self.trained_on.ratings)
+            model: Any = self.recommender._model_of(training, inputs, storage)
+            merged.release_grids()
+        return model
 
     def similar_items(
         self,
         top: int = 10,
         *,
         using: Using = "auto",
+        allow: IdsLike | None = None,
+        deny: IdsLike | None = None,
+        where: str | None = None,
         items: TableLike | None = None,
         **settings: Unpack[SearchKeywords],
     ) -> DataFrame:
@@ -178,7 +276,8 @@ class Model(Generic[M]):
         Args:
             top: The length of each list.
             using: What to compare: the model's `vectors`, or the `ratings` that it keeps.
-            items: An item file, for titles in place of the model's own.
+            allow: The only items that may be neighbours, as in `recommend`. So do `deny` and `where`.
+            items: An item file in place of the model's own, for titles and `where`.
             **settings: How to compare and to search, as for `recsys_spark.similar`.
 
         Returns:
@@ -187,16 +286,27 @@ class Model(Generic[M]):
         Example:
             >>> model.similar_items(top=5, to="Star Wars").show()
         """
-        titles = (
-            None if items is None else titles_of(items_frame(items, self.tables.backend), self.tables.blocks)
-        )
-        return self._similar("items", using, SimilarSettings(top=top, **settings), titles or self.titles)
+        request = SimilarSettings(top=top, **settings)
+        item_file = None if items is None else items_frame(items, self.tables.backend)
+        titles = titles_of(item_file, self.tables.blocks) or self.titles
+        only = self._filter(allow, deny, where, item_file)
+        by_content = using == "auto" and self._are_all_unrated(request.to)
+        compared = self.compared("items", using, request, by_content)
+        return neighbors_frame(compared, request.to, titles, only.keeper())
 
     def similar_users(
-        self, top: int = 10, *, using: Using = "auto", **settings: Unpack[SearchKeywords]
+        self,
+        top: int = 10,
+        *,
+        using: Using = "auto",
+        allow: IdsLike | None = None,
+        deny: IdsLike | None = None,
+        **settings: Unpack[SearchKeywords],
     ) -> DataFrame:
         """Find each user's nearest neighbours. The arguments and the result are those of `similar_items`."""
-        return self._similar("users", using, SimilarSettings(top=top, **settings), None)
+        request, only = SimilarSettings(top=top, **settings), self._filter(allow, deny, side="user")
+        compared = self.compared("users", using, request)
+        return neighbors_frame(compared, request.to, None, only.keeper())
 
     @property
     def users(self) -> DataFrame:
@@ -231,15 +341,34 @@ class Model(Generic[M]):
         Example:
             >>> model.save("out/model", overwrite=True)
         """
-        trained, ratings = self.trained, self.ratings
-        nets_returns = ratings.layout.repeats == "net"
+        trained, ratings, inputs = self.trained, self.ratings, self.inputs
         manifest = Manifest(
-            trained.method, trained.scorer, self._fallback, self.trained_on, nets_returns, trained.details
+            method=trained.method,
+            scorer=trained.scorer,
+            fallback=self._fallback,
+            data=self.trained_on,
+            nets_returns=ratings.layout.repeats == "net",
+            segments=inputs.user_file.segments if inputs.user_file else None,
+            batches=inputs.batches,
+            blocks=ratings.blocks,
+            details=trained.details,
         )
-        tables = {"users": self.users, "items": self.items, "interactions": ratings.to_frame(events=True)}
-        if ratings.unrated:
-            tables["unrated"] = ratings.unrated_frame()
-        write_model(ratings.backend, path, manifest.to_json(), tables, overwrite=overwrite, files=files)
+        tables = {"users": self.users, "items": self.items, "interactions": packed_frame(ratings)}
+        tables |= {"unrated": ratings.unrated_frame()} if ratings.unrated else {}
+        tables |= {"item_file": inputs.item_file.frame()} if inputs.item_file else {}
+        tables |= {"user_file": inputs.user_file.frame()} if inputs.user_file else {}
+        based_on = inputs.revision if inputs.is_update else None
+        revision = write_model(
+            ratings.backend,
+            path,
+            manifest.to_json(),
+            tables,
+            overwrite=overwrite,
+            files=files,
+            based_on=based_on,
+        )
+        if based_on and based_on.root == revision.root:
+            self.inputs = replace(inputs, revision=revision)
 
     def close(self) -> None:
         """Free the model's storage. Lists and predictions that were already made stay usable."""
@@ -302,15 +431,17 @@ class Model(Generic[M]):
         titled = self.tables.map(lambda own: "title" in own.items.column_names).collect()[0]
         return self.tables.map(lambda own: own.items.select(["id", "title"])) if titled else None
 
-    def vectors(self, of: Literal["items", "users"]) -> Sharded[pa.Table] | None:
+    def vectors(
+        self, of: Literal["items", "users"], scorer: Scorer | None = None
+    ) -> Sharded[pa.Table] | None:
         """Tables of `id`, `count`, any `title`, and a dense `vector` or sparse `indices` and `values`; or None."""
-        scorer = self.scorer
+        scorer = scorer or self.scorer
 
         def table(own: Tables, history: Block | None = None) -> pa.Table:
             rows = (
                 own.users.append_column("count", pa.array(history.cells.counts))
                 if history
-                else scorer.known_items(own.items)
+                else own.items.filter(scorer.learned_from(own.items))
             )
             named = {name: rows[name] for name in ("id", "count", "title") if name in rows.column_names}
             return pa.table(named | scorer.vectors(rows))
@@ -319,33 +450,115 @@ class Model(Generic[M]):
             return None
         return self.tables.map(table, *([self.ratings.by_user] if of == "users" else []))
 
+    def compared(
+        self, of: ItemsOrUsers, using: Using, request: SimilarSettings, by_content: bool = False
+    ) -> Compared:
+        """What a search for similar items or users compares."""
+        scorer = ContentScorer() if by_content else self.scorer
+        vectors, explicit = self.vectors(of, scorer), scorer.vectors_predict_ratings
+        return Compared.of_learned(
+            vectors, lambda: self.ratings, self.trained_on, explicit, of, using, request
+        )
+
     def _fitted(self, users: Sharded[Users]) -> Fitted:
-        summary = self.trained_on
-        scale = (summary.low, summary.high) if self.scorer.predicts_ratings else None
-        return Fitted(self.recommender.name, self.scorer, users, self.tables.map(attrgetter("items")), scale)
+        users = self.inputs.user_file.described(users) if self.inputs.user_file else users
+        items = self.tables.map(attrgetter("items"))
+        return Fitted(self.recommender.name, self.scorer, users, items, self.trained_on)
+
+    def _titled(self, item_file: Frame | None) -> Fitted:
+        fitted = self.fitted
+        if not (titles := titles_of(item_file, self.tables.blocks)):
+            return fitted
+        titles = titles.checkpoint()
+        check_matches(titles.map(keyed.ids_of), fitted.items.map(keyed.ids_of), "items", "the model")
+        return replace(fitted, items=fitted.items.map(keyed.extended, titles))
+
+    def _filter(
+        self,
+        allow: IdsLike | None,
+        deny: IdsLike | None,
+        where: str | None = None,
+        item_file: Frame | None = None,
+        grouped_by: str | None = None,
+        side: Literal["user", "item"] = "item",
+    ) -> Filter:
+        file = self.inputs.item_file if item_file is None else item_file
+        return Filter.of(self.tables.backend, allow, deny, where, grouped_by, file, side)
+
+    def _copy(self, trained: Trained, ratings: RatingMatrix) -> Self:
+        """A model with these tables and ratings, stored in the active scope."""
+        with kept_unless_failing() as storage:
+            trained = replace(trained, tables=trained.tables.checkpoint())
+            inputs = self.inputs.stored(ratings.blocks)
+        storage.add(ratings.storage)
+        return type(self)(
+            self.recommender, trained, self._fallback, ratings, self.trained_on, inputs, storage
+        )
+
+    def _with_visitor(self, history: Sequence[str]) -> Self:
+        """The model with one more user. Unlike a fold-in, it changes nothing else, and neither does an open model."""
+        if not history:
+            return self
+        known = self._has_items(history)
+        rows = rows_of_visitor(
+            [item for item, found in zip(history, known, strict=True) if found], self.trained_on
+        )
+        if not known.all():
+            log.warning(
+                f"The model has no item {history[known.argmin()]}, so {option('liked')} goes without it."
+            )
+        if not len(rows):
+            return self
+        old, trained = self.ratings, self.trained
+        new = pack_new(frame_of(old.backend, rows), old, self.trained_on)
+        merged, method = merge(old, new), trained.method
+        tables = fold_users(
+            method._fold, self.scorer, self.trained_on, self.tables, old, merged, new, method.personal
+        )
+        return self._copy(replace(trained, tables=tables), merged)
+
+    def _with_users(self, user_info: TableLike | None) -> Self:
+        if user_info is None:
+            return self
+        model = copy(self)
+        model.inputs = self.inputs.with_users(user_info, self.ratings)
+        if model.inputs.user_file and not self.inputs.user_file:
+            lifts = model.inputs.user_file.lifts(self.ratings, self._fallback)
+            tables = self.tables.map(
+                lambda own, more: Tables(own.users, keyed.extended(own.items, more)), lifts
+            )
+            model._trained = replace(self.trained, tables=tables)
+        return model
 
     def _listed(self, items: Sequence[Any]) -> tuple[str, ...]:
         """An editor's list, all of which the model must know."""
-        names = _as_text(items)
-        if names:
-            found = self.tables.map(lambda own: are_in(pa.array(names), ids_of(own.items))).total()
-            if missing := [name for name, known in zip(names, found, strict=True) if not known]:
-                raise InputError(f"The model has no item {', '.join(missing[:5])}, so it cannot be listed.")
+        names = editors_items(items)
+        check_listable(names, self._has_items(names) if names else ())
         return names
 
-    def _similar(
-        self, of: ItemsOrUsers, using: Using, request: SimilarSettings, titles: Sharded[pa.Table] | None
-    ) -> DataFrame:
-        explicit = self.scorer.vectors_predict_ratings
-        return among_learned(
-            self.vectors(of), lambda: self.ratings, self.trained_on, titles, explicit, of, using, request
-        )
+    def _has_items(self, names: Sequence[str]) -> np.ndarray:
+        return self.tables.map(lambda own: ids.are_in(pa.array(names), keyed.ids_of(own.items))).total()
+
+    def _are_all_unrated(self, to: Sequence[str]) -> bool:
+        """Whether only the item file knows the items that neighbours are wanted for."""
+        if not to:
+            return False
+        names = [*to, *cart_of(to)]
+
+        def kinds(own: Tables) -> np.ndarray:
+            named = own.items.filter(ids.are_in(keyed.ids_of(own.items), pa.array(names)))
+            return np.array([len(named), only_described(named).sum()])
+
+        found, unrated = self.tables.map(kinds).total()
+        return found == unrated > 0
 
     def _frame(self, rows: Callable[[Tables], pa.Table]) -> DataFrame:
-        tables = self.tables.map(rows)
-        return to_frame(tables, lambda table: [table], tables.map(attrgetter("schema")).collect()[0])
+        return frame_of_tables(self.tables.map(rows))
 
 
-def _as_text(items: Sequence[Any]) -> tuple[str, ...]:
-    """Each id once, as text. One id alone stands for a list of it."""
-    return tuple(dict.fromkeys(map(str, [items] if isinstance(items, str) else items)))
+def _as_item_file(titles: pa.Table) -> pa.Table:
+    return titles.rename_columns(["item", "title"])
+
+
+def _everything(block: Block) -> np.ndarray:
+    return np.ones(block.size, bool)

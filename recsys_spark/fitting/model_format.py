@@ -21,6 +21,7 @@ from recsys_spark.scoring.network import Network
 from recsys_spark.scoring.products import ItemProduct, OwnItems, UserProduct
 from recsys_spark.scoring.ranking import RankerScorer
 from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.segments import Attribute, Segments
 
 RECORDS: dict[str, tuple[type, str]] = {
     "factors": (FactorScorer, "rank offset user_bias item_bias predicts_ratings for_everyone"),
@@ -34,18 +35,21 @@ RECORDS: dict[str, tuple[type, str]] = {
     "neighbor-mean": (NeighborMean, "of most mean over_baseline damping"),
     "interpolation": (InterpolationScorer, "mean"),
     "blend": (BlendScorer, "parts list_weights rating_weights intercept predicts_ratings"),
-    "ranker": (RankerScorer, "parts retrievers charts network predicts_ratings"),
-    "retriever": (Retriever, "feature candidates trending_candidates scale gramian"),
+    "ranker": (RankerScorer, "parts retrievers charts network pace segments predicts_ratings"),
+    "retriever": (Retriever, "feature candidates trending_candidates unrated_candidates scale gramian"),
     "network": (Network, "features linear cold_linear hidden biases output learned_from"),
     "history": (HistoryWeights, "strength decay step_decay steps averaged"),
     "strength": (Strength, "logarithmic floor average least_liked dislike"),
     "decay": (Decay, "half_life now"),
     "popularity": (Popularity, "half_life least_liked"),
+    "segments": (Segments, "attributes"),
+    "attribute": (Attribute, "column values edges"),
 }
 DATA = (
     "kind users items ratings low high mean deviation mean_log most_per_user most_per_item "
     "user_degree item_degree period"
 )
+_PARTS = "scorer fallback segments batches blocks"
 _KINDS = {made_as: kind for kind, (made_as, _) in RECORDS.items()}
 
 
@@ -58,12 +62,14 @@ class Manifest:
     fallback: Popularity
     data: Summary
     nets_returns: bool
+    segments: Segments | None
+    batches: tuple[str, ...]  # the fingerprints of the rows of its latest updates
+    blocks: int | None  # that its interactions are saved in, unless they are plain rows
     details: dict[str, Any]  # figures for people to read, such as the loss; no result depends on them
 
     def to_json(self) -> dict[str, Any]:
         data = _fields(self.data, DATA) | {"nets_returns": self.nets_returns}
-        records = {"scorer": _encoded(self.scorer), "fallback": _encoded(self.fallback), "data": data}
-        return _encoded(self.method) | records | self.details
+        return _encoded(self.method) | _fields(self, _PARTS) | {"data": data} | self.details
 
     @classmethod
     def from_json(cls, document: dict[str, Any], methods: dict[str, Any]) -> "Manifest":
@@ -83,14 +89,13 @@ class Manifest:
         def made(kind: type, keys: str, record: dict[str, Any]) -> Any:
             return kind(**{key: decoded(record[key]) for key in keys.split()})
 
-        own = ("format_version", "model", "settings", "chosen", "scorer", "fallback", "data")
+        own = ("format_version", "model", "settings", "chosen", "data", *_PARTS.split())
         return cls(
-            decoded(document),
-            decoded(document["scorer"]),
-            decoded(document["fallback"]),
-            made(Summary, DATA, document["data"]),
-            document["data"]["nets_returns"],
-            {key: value for key, value in document.items() if key not in own},
+            method=decoded(document),
+            data=made(Summary, DATA, document["data"]),
+            nets_returns=document["data"]["nets_returns"],
+            details={key: value for key, value in document.items() if key not in own},
+            **{key: decoded(document[key]) for key in _PARTS.split()},
         )
 
 

@@ -12,13 +12,16 @@ from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.tiles import broadcast_tiles
 from recsys_spark.engine.plan import Sharded
+from recsys_spark.fitting.user_file import UserFile
 from recsys_spark.kernels.hashing import uniform
 from recsys_spark.kernels.softmax_network import Examples
 from recsys_spark.scoring.features import ITEM_FEATURES, cold_features
 from recsys_spark.scoring.fitted import Tables
 from recsys_spark.scoring.ndcg import discount
 from recsys_spark.scoring.ranking import Candidates, RankerScorer
-from recsys_spark.scoring.scorer import Users
+from recsys_spark.scoring.scorer import Wanted
+from recsys_spark.scoring.tile import Tile
+from recsys_spark.scoring.users import Users
 
 TOP = 10
 _SEED = 5_000_011
@@ -50,6 +53,7 @@ class CutExamples:
         hits: Sharded[Block],
         users: int,
         with_own_items: bool,
+        user_file: UserFile | None,
     ) -> "CutExamples":
         """`tables` were fitted on `known`, and `hits` came after. At most `users` warm users are sampled."""
 
@@ -65,25 +69,27 @@ class CutExamples:
         last = np.sort(np.concatenate(lowest))[:users].max(initial=-1)
         tables, cold = stored.map(attrgetter("tables")), stored.map(attrgetter("cold"))
         sampled = stored.map(lambda own: own.warm.where_rows(_draws(own.warm.row_ids) <= last))
-        return cls(_warm(scorer, tables, known, sampled, with_own_items), _cold(scorer, tables, cold))
+        everyone = tables.map(lambda own, history: Users(own.users, history), known.by_user)
+        everyone = user_file.described(everyone) if user_file else everyone
+        return cls(_warm(scorer, tables, everyone, sampled, with_own_items), _cold(scorer, tables, cold))
 
 
 def _warm(
     scorer: RankerScorer,
     tables: Sharded[Tables],
-    known: RatingMatrix,
+    users: Sharded[Users],
     hits: Sharded[Block],
     with_own_items: bool,
 ) -> Examples:
     """In the order of the users' hashes, so that no partitioning changes what is learned."""
 
-    def sampled(own: Tables, history: Block, wanted: Block) -> Users:
-        return Users(own.users, history).only(ids.positions(wanted.row_ids, history.row_ids))
+    def sampled(own: Users, wanted: Block) -> Users:
+        return own.only(ids.positions(wanted.row_ids, own.history.row_ids))
 
     def propose(own: Users, tiles: Iterable[pa.Table]) -> tuple[Users, Block]:
-        candidates = Candidates(scorer, own, np.arange(len(own.table)), 0, with_own_items)
+        candidates = Candidates(scorer, own, np.arange(len(own.table)), Wanted(0, with_own_items))
         for tile in map(scorer.known_items, tiles):
-            candidates.consider(tile, scorer.features(own, tile))
+            candidates.consider(Tile.of(tile))
         return own, Block(own.history.row_ids, *candidates.so_far())
 
     def label(
@@ -99,7 +105,7 @@ def _warm(
         return _draws(offered.row_ids)[with_hits], Examples(matrix, gains, cells.counts).take(with_hits)
 
     items = tables.map(attrgetter("items"))
-    proposed = tables.map(sampled, known.by_user, hits).map(propose, broadcast_tiles(items)).checkpoint()
+    proposed = users.map(sampled, hits).map(propose, broadcast_tiles(items)).checkpoint()
     order, parts = zip(*proposed.map(label, hits, broadcast_tiles(items)).collect(), strict=True)
     return Examples.join(parts).take(np.argsort(np.concatenate(order)))
 
@@ -120,7 +126,8 @@ def _cold(scorer: RankerScorer, tables: Sharded[Tables], hits: Sharded[Block]) -
             np.add.at(
                 gains, ids.positions(keyed.ids_of(piece), keyed.ids_of(own.items)), piece["gain"].to_numpy()
             )
-        return leading(own.items.select(["id", *ITEM_FEATURES]).append_column("gain", pa.array(gains[:-1])))
+        items = own.items.select(["id", *ITEM_FEATURES]).append_column("gain", pa.array(gains[:-1]))
+        return leading(items.filter(scorer.learned_from(own.items)))
 
     def leading(items: pa.Table) -> pa.Table:
         orders = _draws(keyed.ids_of(items)), *(-keyed.numbers_of(items, name) for name in _COLD_CHARTS)

@@ -12,7 +12,7 @@ from recsys_spark.blocks.merging import with_ids_like
 from recsys_spark.blocks.summary import Summary
 from recsys_spark.engine.frames import Frame
 from recsys_spark.errors import InputError, option
-from recsys_spark.fitting.folding import fold_in
+from recsys_spark.fitting.folding import fold_items, fold_users
 from recsys_spark.fitting.method import Learned, Trained
 from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.scoring.fitted import Tables
@@ -64,7 +64,8 @@ def updated(
     """
     method, scorer = trained.method, trained.scorer
     marked = fallback is not None and method.personal
-    tables = fold_in(method._fold, scorer, summary, trained.tables, old, merged, new, marked)
+    halfway = fold_users(method._fold, scorer, summary, trained.tables, old, merged, new, marked).checkpoint()
+    tables = fold_items(method._fold, scorer, summary, halfway, old, merged, new)
     if fallback:
         popularity = fallback.of(merged).map(lambda own: Learned(items=keyed.columns(own)))
         tables = tables.map(_recounted, merged.by_user, merged.items, popularity)

@@ -48,6 +48,18 @@ def items_frame(data: TableLike, backend: Backend | None = None) -> Frame:
     return _standard(data, found, backend, ("item",), keep_others=True)
 
 
+def user_info_frame(data: TableLike, backend: Backend | None = None) -> Frame:
+    """The table with the column user, and then its other columns."""
+    data = _checked(data, "user")
+    return _standard(data, _find(data, {"user": id_spellings("user")}), backend, ("user",), keep_others=True)
+
+
+def pairs_frame(data: TableLike, backend: Backend | None = None) -> Frame:
+    """The table with the columns user and item."""
+    data = _checked(data, "user and item")
+    return _standard(data, _find(data, _SIDES), backend, ("user", "item"))
+
+
 def lists_frame(data: TableLike, backend: Backend | None = None) -> Frame:
     """The table with the columns user and item, and whichever it has of rank and score."""
     data = _checked(data, "user, item, and rank or score")

@@ -10,6 +10,7 @@ from recsys_spark.kernels.compiling import kernel
 from recsys_spark.kernels.hashing import mix, random_rows, uniform
 from recsys_spark.kernels.packing import starts_of
 from recsys_spark.kernels.products import dot_pairs
+from recsys_spark.kernels.vectors import pad
 
 _RANK = 8
 _ON_TASTE = 0.75  # the share of picks from a user's own genres
@@ -142,7 +143,7 @@ class StaticLog:
         rows = np.repeat(np.arange(len(users)), counts)
         tastes, traits = random_rows(keys, _RANK + 1, 2), self._traits
         cells = _pair_keys(keys[rows], picks)
-        liking = dot_pairs(tastes[:, 1:], traits[:, 1:], rows, picks) * 0.6 / _RANK**0.5
+        liking = dot_pairs(pad(tastes[:, 1:]), pad(traits[:, 1:]), rows, picks) * 0.6 / _RANK**0.5
         stars = (
             3.5
             + 0.35 * (tastes[rows, 0] + traits[picks, 0])

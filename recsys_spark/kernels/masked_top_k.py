@@ -7,7 +7,7 @@ import numpy as np
 
 from recsys_spark.kernels.compiling import kernel
 from recsys_spark.kernels.packing import CsrArrays
-from recsys_spark.kernels.selection import offer
+from recsys_spark.kernels.selection import Quota, offer_within
 from recsys_spark.kernels.vectors import dot, load
 
 _RUN = 32  # scores compared at once, by SIMD, before any is looked at alone
@@ -15,6 +15,7 @@ _RUN = 32  # scores compared at once, by SIMD, before any is looked at alone
 
 @kernel
 def offer_tile(
+    quota: Quota,
     scores: np.ndarray,
     keys: np.ndarray,
     rows: np.ndarray,
@@ -41,7 +42,7 @@ def offer_tile(
             for j in range(start, min(start + np.uint64(_RUN), width)):
                 bit = np.uint32(first + np.int64(j))
                 if (tile[i, j] >= worst) & (mask[mask_rows[i], bit >> 3] >> (bit & 7) & 1 == 0):
-                    offer(scores, keys, row, tile[i, j], tile_keys[j])
+                    offer_within(quota, scores, keys, row, tile[i, j], tile_keys[j])
                     worst = scores[row, 0]
 
 
@@ -61,6 +62,7 @@ def mask_entries(
 
 @kernel
 def offer_products(
+    quota: Quota,
     scores: np.ndarray,
     keys: np.ndarray,
     users: np.ndarray,
@@ -99,7 +101,7 @@ def offer_products(
                 if len(dense[1]):
                     score += dot(load(dense[0], user, lines), load(dense[1], j, lines))
                 if len(dense[1]) or score > 0:
-                    offer(scores, keys, user, score, tile_keys[j])
+                    offer_within(quota, scores, keys, user, score, tile_keys[j])
                     worst = scores[user, 0]
             sums[j], reached[j] = 0, 0
             mask[i, j >> 3] |= 1 << (j & 7)

@@ -5,7 +5,7 @@ import numpy as np
 from recsys_spark.kernels.compiling import kernel
 from recsys_spark.kernels.packing import CsrArrays
 from recsys_spark.kernels.sparse import Csr
-from recsys_spark.kernels.vectors import dot, lines_of, load, pad, padded, store
+from recsys_spark.kernels.vectors import dot, lines_of, load, padded, store
 
 _STRIP = 64  # columns of a dense matrix multiplied at once
 _CLEARED_PER_PRODUCT = 12  # sums that SIMD zeroes in the time that it takes to go back to one
@@ -20,8 +20,8 @@ def _dot_pairs(
 
 
 def dot_pairs(left: np.ndarray, right: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """`left[rows[i]] · right[columns[i]]` for each i."""
-    left, right, out = pad(left), pad(right), np.empty(len(rows), np.float32)
+    """`left[rows[i]] · right[columns[i]]` for each i. Both matrices are padded."""
+    out = np.empty(len(rows), np.float32)
     _dot_pairs(left, right, rows.astype(np.int32), columns.astype(np.int32), out, lines_of(left))
     return out
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from recsys_spark.kernels.compiling import kernel
 from recsys_spark.kernels.packing import CsrArrays
-from recsys_spark.kernels.selection import EMPTY, offer, sort_heaps
+from recsys_spark.kernels.selection import EMPTY, NO_QUOTA, Quota, offer_within, sort_heaps
 from recsys_spark.kernels.sparse import Csr
 
 _GAPS = np.array([*(int(701 * 2.25**n) for n in range(18, -1, -1)), 301, 132, 57, 23, 10, 4, 1])
@@ -68,16 +68,17 @@ def centred_ranks(cells: Csr, keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _offer_rows(cells: CsrArrays, scores: np.ndarray, keys: np.ndarray) -> None:
+def offer_rows(quota: Quota, scores: np.ndarray, keys: np.ndarray, cells: CsrArrays) -> None:
+    """Offer each row's entries to its heap, with their columns as the keys."""
     for row in range(len(scores)):
         for at in range(cells[0][row], cells[0][row + 1]):
-            offer(scores, keys, row, cells[2][at], cells[1][at])
+            offer_within(quota, scores, keys, row, cells[2][at], cells[1][at])
 
 
-def largest_in_rows(cells: Csr, top: int) -> tuple[np.ndarray, np.ndarray]:
+def largest_in_rows(cells: Csr, top: int, quota: Quota = NO_QUOTA) -> tuple[np.ndarray, np.ndarray]:
     """Each row's `top` largest values and their columns, the largest first, and then `EMPTY` slots."""
     scores = np.full((len(cells), top), -np.inf, np.float32)
     keys = np.full((len(cells), top), EMPTY, np.int32)
-    _offer_rows(cells.arrays, scores, keys)
+    offer_rows(quota, scores, keys, cells.arrays)
     sort_heaps(scores, keys)
     return scores, keys

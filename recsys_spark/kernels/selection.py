@@ -14,6 +14,17 @@ _SORTED_AT_ONCE = 1 << 15  # candidates, which stay in the cache
 _HALVINGS = 12  # of the range of a batch's scores, in search of a threshold that just enough of them pass
 
 
+class Quota(NamedTuple):
+    """A heap may hold `most` candidates of one group, or any number if that is 0."""
+
+    most: int
+    groups: np.ndarray  # int64, by key
+
+
+NO_GROUP = 0
+NO_QUOTA = Quota(0, np.empty(0, np.int64))
+
+
 class Heaps(NamedTuple):
     """A heap for each query, with the rules for what it may hold."""
 
@@ -34,15 +45,41 @@ def beats_worst(scores: np.ndarray, keys: np.ndarray, row: int, score: float, ke
 def offer(scores: np.ndarray, keys: np.ndarray, row: int, score: float, key: int) -> None:
     """Keep the candidate if it beats the row's worst."""
     if beats_worst(scores, keys, row, score, key):
-        _sift_down(scores, keys, row, score, key)
+        _sift_down(scores, keys, row, 0, score, key)
 
 
 @kernel
-def _sift_down(scores: np.ndarray, keys: np.ndarray, row: int, score: float, key: int) -> None:
-    """Put a candidate in the place of the heap's root."""
+def offer_within(
+    quota: Quota, scores: np.ndarray, keys: np.ndarray, row: int, score: float, key: int
+) -> None:
+    """As `offer`; but where the candidate's group has its quota, it must beat the worst of that group.
+
+    The heap is then what going down all the candidates, and skipping those of full groups, would give.
+    """
+    if not beats_worst(scores, keys, row, score, key):
+        return
+    slot, group = 0, quota.groups[key] if quota.most else NO_GROUP
+    if group != NO_GROUP:
+        members, worst, least, last = 0, 0, np.float32(np.inf), -1
+        for at in range(keys.shape[1]):
+            other, theirs = keys[row, at], scores[row, at]
+            if other != EMPTY and quota.groups[np.uint32(other)] == group:
+                members += 1
+                if theirs < least or (theirs == least and other > last):
+                    worst, least, last = at, theirs, other
+        if members >= quota.most:
+            if score < least or (score == least and key > last):
+                return
+            slot = worst
+    _sift_down(scores, keys, row, slot, score, key)
+
+
+@kernel
+def _sift_down(scores: np.ndarray, keys: np.ndarray, row: int, slot: int, score: float, key: int) -> None:
+    """Put a candidate in the place of a worse one."""
     # They are unsigned, so that Numba checks no index for its sign.
-    one, size = np.uint64(1), np.uint64(scores.shape[1])
-    at, child = np.uint64(0), one
+    one, size, at = np.uint64(1), np.uint64(scores.shape[1]), np.uint64(slot)
+    child = at + at + one
     while child < size:
         if child + one < size:
             left, right = scores[row, child], scores[row, child + one]

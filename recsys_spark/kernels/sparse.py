@@ -23,7 +23,7 @@ class Csr:
 
     @property
     def counts(self) -> np.ndarray:
-        return np.diff(self.indptr)
+        return self.indptr[1:] - self.indptr[:-1]
 
     @property
     def rows(self) -> np.ndarray:
@@ -52,6 +52,12 @@ class Csr:
         indptr = starts_of(counts)
         entries = np.repeat(self.indptr[rows] - indptr[:-1], counts) + np.arange(indptr[-1])
         return Csr(indptr, self.indices[entries], self.values[entries], self.width, self._weights_of(entries))
+
+    def row(self, row: int) -> "Csr":
+        """One row, which shares this matrix's memory."""
+        span = self.span(row)
+        indptr = np.array([0, span.stop - span.start])
+        return Csr(indptr, self.indices[span], self.values[span], self.width, self._weights_of(span))
 
     def renumbered(self, columns: np.ndarray, width: int) -> "Csr":
         """Column c becomes `columns[c]`, or is dropped where that is -1."""
@@ -115,5 +121,5 @@ class Csr:
             indptr, take(self.rows, order), take(self.values, order), len(self), self._weights_of(order)
         )
 
-    def _weights_of(self, entries: np.ndarray) -> np.ndarray | None:
+    def _weights_of(self, entries: np.ndarray | slice) -> np.ndarray | None:
         return None if self.weights is None else self.weights[entries]

@@ -253,8 +253,46 @@ def sparse_top_k(
         starts_of(np.diff(candidates.indptr)[candidate_groups.rows])[candidate_groups.starts]
     ).max(initial=0)
     slots = np.diff(candidate_groups.starts).max(initial=0) + _RUN
-    batch = _BATCH_PER_PLACE * heaps.scores.shape[1] + _RUN
-    index = _InvertedIndex(
+    index = _empty_index(width, entries, slots, _BATCH_PER_PLACE * heaps.scores.shape[1] + _RUN)
+    _search_groups(queries, candidates, query_groups, candidate_groups, measure, heaps, index)
+
+
+@kernel
+def _score_all(
+    index: _InvertedIndex,
+    queries: SizedRows,
+    row: int,
+    offsets: np.ndarray,
+    measure: Measure,
+    out: np.ndarray,
+) -> None:
+    _accumulate(index, queries, row)
+    for slot in range(len(out)):
+        sums, index.sums[slot] = index.sums[slot], 0
+        if sums.imag >= measure.min_overlap:
+            centred = sums - queries.offsets[row] * offsets[slot] if len(offsets) else sums
+            out[slot] = _score(measure, centred, queries.sizes[row], index.sizes[slot])
+
+
+class SparseIndex:
+    """Candidates that are indexed once, for queries that come a few at a time and from any thread."""
+
+    def __init__(self, candidates: SizedRows, width: int) -> None:
+        rows, self._offsets = len(candidates.sizes), candidates.offsets
+        self._index = _empty_index(width, len(candidates.values), rows, 0)
+        _fill(self._index, candidates, np.arange(rows, dtype=np.int32))
+
+    def scores(self, queries: SizedRows, measure: Measure) -> np.ndarray:
+        """Each query's score for each candidate, or NaN where they overlap too little."""
+        index = self._index._replace(sums=np.zeros_like(self._index.sums))
+        scores = np.full((len(queries.sizes), len(index.sums)), np.nan, np.float32)
+        for row, out in enumerate(scores):
+            _score_all(index, queries, row, self._offsets, measure, out)
+        return scores
+
+
+def _empty_index(width: int, entries: int, slots: int, batch: int) -> _InvertedIndex:
+    return _InvertedIndex(
         np.zeros(width, np.int64),
         np.zeros(width, np.int64),
         np.empty(entries, np.uint32),
@@ -264,4 +302,3 @@ def sparse_top_k(
         np.empty(batch, np.int32),
         np.empty(batch, np.float32),
     )
-    _search_groups(queries, candidates, query_groups, candidate_groups, measure, heaps, index)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -116,7 +117,7 @@ class ImplicitSolver(RowSolver):
     ) -> tuple[np.ndarray, float]:
         # In the basis where YᵀY + λI is the identity, it costs a row nothing, and the steps converge faster.
         rank = len(gramian)
-        values, basis = np.linalg.eigh(gramian)
+        values, basis = _eigenvectors(gramian.tobytes(), rank)
         lengths = np.sqrt(np.maximum(values + self.penalty, max(values[-1] * 1e-5, 1e-12)))
         whiten = (basis / lengths).astype(np.float32)
         features, rows = padded(len(problem.features), rank), padded(len(start), rank)
@@ -124,6 +125,12 @@ class ImplicitSolver(RowSolver):
         np.matmul(start, (basis * lengths).astype(np.float32), out=rows[:, :rank])
         loss = replace(problem, features=features).refine(rows, np.ones(len(rows)), self.steps)
         return rows[:, :rank] @ whiten.T, loss
+
+
+@lru_cache(4)
+def _eigenvectors(gramian: bytes, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """An open model solves every visitor against the same Gramian."""
+    return np.linalg.eigh(np.frombuffer(gramian).reshape(rank, rank))
 
 
 @dataclass(frozen=True)

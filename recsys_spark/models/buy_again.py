@@ -1,5 +1,6 @@
 """A user's own items, for logs in which people come back to them."""
 
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -7,6 +8,10 @@ from pydantic import Field, PositiveFloat
 
 from recsys_spark.blocks import keyed
 from recsys_spark.blocks.block import Block
+from recsys_spark.blocks.keyed import Columns
+from recsys_spark.blocks.summary import Summary
+from recsys_spark.engine.plan import Sharded
+from recsys_spark.fitting.folding import Folding
 from recsys_spark.fitting.method import Fit, Learned, Range, Training
 from recsys_spark.fitting.recommender import Recommender
 from recsys_spark.scoring.products import OWN_SCORES, OwnItems
@@ -34,13 +39,18 @@ class BuyAgain(Recommender):
     def _fit(self, training: Training) -> Fit:
         ratings, summary = training.ratings, training.ratings.summary
         half_life = self.half_life or (None if ratings.timeline.flaw else _PACES * ratings.timeline.pace)
-        decay = summary.decay(half_life)
+        scores = ratings.by_user.map(partial(_scores, summary, half_life), ratings.events)
+        return Fit(OwnItems(), scores.map(Learned), chosen={"half_life": half_life})
 
-        def learned(pairs: Block, events: Block) -> Learned:
-            values = events.cells.values
-            votes = np.where(values < np.float32(summary.least_liked), -1, summary.strength(values))
-            votes = votes * decay(events) if decay else votes
-            scores = np.bincount(pairs.find(events) + 1, votes, pairs.size + 1)[1:].astype(np.float32)
-            return Learned(users={OWN_SCORES: keyed.lists(pairs.cells.indptr, scores)})
+    def _fold(self, folding: Folding) -> Sharded[Columns]:
+        if not folding.of_users:
+            return super()._fold(folding)
+        return folding.rows.map(partial(_scores, folding.summary, self.half_life), folding.rows)
 
-        return Fit(OwnItems(), ratings.by_user.map(learned, ratings.events), chosen={"half_life": half_life})
+
+def _scores(summary: Summary, half_life: float | None, pairs: Block, events: Block) -> Columns:
+    values, decay = events.cells.values, summary.decay(half_life)
+    votes = np.where(values < np.float32(summary.least_liked), -1, summary.strength(values))
+    votes = votes * decay(events) if decay else votes
+    scores = votes if events is pairs else np.bincount(pairs.find(events) + 1, votes, pairs.size + 1)[1:]
+    return {OWN_SCORES: keyed.lists(pairs.cells.indptr, scores.astype(np.float32))}

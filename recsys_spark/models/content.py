@@ -12,19 +12,13 @@ from recsys_spark.blocks.keyed import Columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.packing import Layout
 from recsys_spark.blocks.summary import Summary
+from recsys_spark.blocks.tiles import with_known
 from recsys_spark.engine.plan import Sharded
 from recsys_spark.errors import InputError, option
-from recsys_spark.fitting.folding import Folding, with_known
+from recsys_spark.fitting.folding import Folding
 from recsys_spark.fitting.item_terms import feature_columns
 from recsys_spark.fitting.method import Fit, Learned, Range, Rank, Training
-from recsys_spark.fitting.profiles import (
-    ITEM_TERMS,
-    USER_TERMS,
-    item_profiles,
-    item_weights,
-    profile_table,
-    user_profiles,
-)
+from recsys_spark.fitting.profiles import ITEM_TERMS, item_profiles, profile_table
 from recsys_spark.fitting.recommender import Recommender
 from recsys_spark.kernels.products import times_dense, unit_rows
 from recsys_spark.kernels.sparse import Csr
@@ -34,7 +28,9 @@ from recsys_spark.scoring.explanations import Explainer, Reasons, known_history
 from recsys_spark.scoring.factors import FactorScorer, SingularScorer
 from recsys_spark.scoring.fitted import Tables
 from recsys_spark.scoring.lists import SERVED_BY, Source
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.profiles import USER_TERMS, item_weights, user_profiles
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 from recsys_spark.settings import unknown
 
 
@@ -95,7 +91,9 @@ class Content(Recommender):
         chosen = self.columns.split("/") if self.columns else offered
         for name in set(chosen) - set(offered):
             raise unknown("column of the item file", name, offered)
-        profiles = item_profiles(training.items, chosen, training.ratings, self.terms) if chosen else None
+        profiles = training.profiles if (chosen, self.terms) == (offered, ITEM_TERMS) else None
+        if chosen and not profiles:
+            profiles = item_profiles(training.items, chosen, training.ratings, self.terms)
         if profiles is None:
             raise InputError("content found no text, tags or numbers in the item file.")
         if not self.lsa:

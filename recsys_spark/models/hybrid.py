@@ -28,7 +28,8 @@ from recsys_spark.fitting.updating import updated
 from recsys_spark.scoring.blend import BlendScorer
 from recsys_spark.scoring.explanations import Explainer, Reasons
 from recsys_spark.scoring.fitted import Tables
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 log = logging.getLogger(__name__)
 

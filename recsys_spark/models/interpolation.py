@@ -22,7 +22,8 @@ from recsys_spark.models.knn import ItemKNN
 from recsys_spark.scoring.fitted import Tables
 from recsys_spark.scoring.neighbor_mean import NEIGHBORS, InterpolationScorer
 from recsys_spark.scoring.predictions import Predictor
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 _OFFSET_DAMPING = 20  # shrinkage towards 0, as a pseudo-count of ratings
 

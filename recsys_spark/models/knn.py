@@ -37,7 +37,8 @@ from recsys_spark.scoring.explanations import Explainer, Reasons
 from recsys_spark.scoring.history import HistoryWeights
 from recsys_spark.scoring.neighbor_mean import NEIGHBORS, KnnScorer, NeighborMean
 from recsys_spark.scoring.products import RATERS, SOURCES, ItemProduct, UserProduct
-from recsys_spark.scoring.scorer import AdditiveScorer, Scorer, Users
+from recsys_spark.scoring.scorer import AdditiveScorer, Scorer
+from recsys_spark.scoring.users import Users
 
 
 class KNN(Recommender):
@@ -235,7 +236,7 @@ class KNN(Recommender):
         if not folding.of_users:
             return biases.map(lambda own, block: own | _raters(block), folding.rows)
         asking = biases.map(lambda own, block: pa.table({"id": block.row_ids, **own}), folding.rows)
-        known = rated(folding.fitted, folding.own, folding.others)
+        known = rated(folding.fitted(), folding.own, folding.others)
         new = rated(folding.rows, asking, folding.others)
         return biases.map(
             lambda own, near: own | near, self._neighbors(folding.summary, known, folding.own, new)
@@ -298,7 +299,7 @@ class UserKNN(KNN):
 
         def explain(users: Users, table: pa.Table) -> list[Reasons]:
             (product,) = scorer.terms(users, table).products
-            history, theirs = users.history.cells_over(keyed.ids_of(table)), product.items.to_scipy()
+            history, theirs = users.history.cells_over(keyed.ids_of(table)), product.items.by_key.to_scipy()
 
             def of(user: int, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 own, near = history.indices[history.span(user)], product.users.span(user)

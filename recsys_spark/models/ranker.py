@@ -1,9 +1,11 @@
 """The default: candidates from several models, ordered by a network that has learned what comes next."""
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
+from operator import or_
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +13,8 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt, PrivateAttr
 from typing_extensions import Self
 
-from recsys_spark.blocks import ids, keyed
+from recsys_spark.blocks import keyed
+from recsys_spark.blocks.keyed import Columns
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.summary import Summary
 from recsys_spark.engine.plan import Sharded, meanwhile, side_by_side
@@ -19,12 +22,15 @@ from recsys_spark.engine.scope import temporary
 from recsys_spark.errors import InputError
 from recsys_spark.fitting.composite import Composite, Parts, TrainedParts
 from recsys_spark.fitting.cuts import Cut, cuts_of
+from recsys_spark.fitting.folding import Folding
 from recsys_spark.fitting.learning_to_rank import learned_network, prior_network
-from recsys_spark.fitting.log_features import log_features
+from recsys_spark.fitting.log_features import folded_user_features, log_features
 from recsys_spark.fitting.method import Fit, Learned, Method, Rank, RelevantFrom, Trained, Training
+from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.fitting.ranking_examples import CutExamples
 from recsys_spark.models.als import ALS
 from recsys_spark.models.buy_again import BuyAgain
+from recsys_spark.models.content import Content
 from recsys_spark.models.implicit_als import ImplicitALS
 from recsys_spark.models.knn import ItemKNN
 from recsys_spark.models.sequence import Sequence
@@ -32,13 +38,14 @@ from recsys_spark.scoring.composite import part_of
 from recsys_spark.scoring.explanations import Explainer, Reasons
 from recsys_spark.scoring.factors import FactorScorer
 from recsys_spark.scoring.fallbacks import POPULARITY
-from recsys_spark.scoring.features import Retriever
+from recsys_spark.scoring.features import SEGMENT, UNRATED, Retriever
 from recsys_spark.scoring.fitted import Tables
 from recsys_spark.scoring.history import HistoryWeights
 from recsys_spark.scoring.network import Network
 from recsys_spark.scoring.products import SOURCES, ItemProduct
 from recsys_spark.scoring.ranking import RankerScorer
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +54,7 @@ _PAIRS_TO_LEARN_FROM = 2_000_000  # over all cuts. A larger log gives one cut, o
 _MOST_CUTS, _LEAST_SHARE = 3, 0.1
 _REPEATS = 0.05  # the share of the rows that must repeat a pair, for a user's own items to be a source
 _STALE_FROM = 1.25  # the growth of the log from which a warm start learns its network again
+_REFIT_GROWTH = 1.1
 
 
 class Ranker(Composite):
@@ -56,6 +64,9 @@ class Ranker(Composite):
     neural network orders them, by those models' scores and by statistics of the item and the user. It is trained
     on earlier cuts of the log, with what followed each as its labels, or on random hold-outs if the log has no
     times. A dislike is never a label. On a log of ratings, `als` predicts those.
+
+    With an item file, `content` gives one more score, and proposes items that nobody has yet. With a user file,
+    the network also sees how much more than others the user's segments like an item.
     """
 
     name: ClassVar[str] = "ranker"
@@ -80,13 +91,20 @@ class Ranker(Composite):
     def width(self) -> int:
         return 128
 
+    @property
+    def learns_from_items(self) -> bool:
+        return True
+
     def _fit(self, training: Training) -> Fit:
         if self.parts:
             raise InputError("ranker chooses its own parts. To choose them yourself, use hybrid.")
         ratings, summary = training.ratings, training.ratings.summary
         affordable = int(np.clip(_PAIRS_TO_LEARN_FROM // summary.ratings, 1, _MOST_CUTS))
         cuts = affordable * (summary.ratings >= _LEAST_PAIRS) if self.cuts is None else self.cuts
-        sources = _Sources(self.rank, not ratings.timeline.flaw, _has_repeats(ratings), self._least_liked)
+        timed, repeats = not ratings.timeline.flaw, _has_repeats(ratings)
+        sources = _Sources(
+            self.rank, timed, repeats, self._least_liked, replace(training, earlier=None, pairs_before=None)
+        )
         network = _earlier_network(training, sources) or self._network
         with meanwhile(lambda: network or self._learn(ratings, sources, cuts)) as learning:
             parts, scorer = sources.fit(training, for_ratings=summary.kind == "ratings")
@@ -104,7 +122,7 @@ class Ranker(Composite):
 
     def _learn(self, ratings: RatingMatrix, sources: "_Sources", number: int) -> Network:
         if not number:
-            return prior_network()
+            return sources.prior
         summary = ratings.summary
         share = float(np.clip(_PAIRS_TO_LEARN_FROM / summary.ratings, _LEAST_SHARE, 1))
         least = np.float32(summary.least_liked if self.relevant_from is None else self.relevant_from)
@@ -116,20 +134,28 @@ class Ranker(Composite):
                 known = cut.known()
                 if not known.summary.ratings:
                     return None
-                parts, scorer = sources.fit(Training(known), share=share)
+                parts, scorer = sources.fit(replace(sources.files, ratings=known), share=share)
                 hits = cut.held.map(lambda block: block.where(block.cells.values >= least))
-                found = CutExamples.of(scorer, parts.tables, known, hits, self.sampled_users, with_own_items)
+                users, user_file = self.sampled_users, sources.files.user_file
+                found = CutExamples.of(scorer, parts.tables, known, hits, users, with_own_items, user_file)
                 return found, cut.weight
 
         cuts = cuts_of(ratings, number, self.sampled_users, share, self.seed)
         log.info(f"Learning to rank from {'earlier cuts' if sources.timed else 'hold-outs'}: {len(cuts)}")
         found = list(filter(None, side_by_side(examples, cuts, like=ratings.by_user)))
-        return learned_network(found, summary.ratings, self.seed) if found else prior_network()
+        return learned_network(sources.prior, found, summary.ratings, self.seed) if found else sources.prior
 
     def _least_liked(self, summary: Summary) -> float:
         if self.relevant_from is None:
             return summary.least_liked
         return min(self.relevant_from, summary.least_liked)
+
+    def _fold(self, folding: Folding) -> Sharded[Columns]:
+        assert isinstance(folding.scorer, RankerScorer)
+        if not folding.of_users:
+            return super()._fold(folding)
+        features = folded_user_features(folding, self._least_liked(folding.summary), folding.scorer.pace)
+        return super()._fold(folding).map(or_, features)
 
     def _recount(self, scorer: Scorer, ratings: RatingMatrix) -> Fit | None:
         fit = super()._recount(scorer, ratings)
@@ -146,21 +172,22 @@ class Ranker(Composite):
         explainers = self._part_explainers(scorer, summary, items)[: len(scorer.retrievers)]
 
         def explain(users: Users, table: pa.Table) -> list[Reasons]:
-            features, names = scorer.features(users, table), keyed.ids_of(table)
-            reasons = [
-                explain_part(*scorer.view(n, users, table))[0] for n, explain_part in enumerate(explainers)
-            ]
-            places = [ids.positions(each.names, names) for each in reasons]
+            features = scorer.features(users, table)
 
-            def of(user: int, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-                found = [each.of(user, columns) for each in reasons]
-                rates = scorer.gains_per_score(features, np.full(len(columns), user), columns)
-                keys = np.concatenate([place[own] for place, (own, _) in zip(places, found, strict=True)])
-                return keys, np.hstack(
-                    [terms * rate[:, None] for (_, terms), rate in zip(found, rates, strict=True)]
-                )
+            @lru_cache(1)  # every source asks for the same pairs in turn
+            def rates(user: int, columns: tuple[int, ...]) -> np.ndarray:
+                return features.gains_per_score(np.full(len(columns), user), np.array(columns))
 
-            return [Reasons(names, True, of)]
+            def weighted(number: int) -> Reasons:
+                (reasons,) = explainers[number](*scorer.view(number, users, table))
+
+                def of(user: int, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+                    keys, contributions = reasons.of(user, columns)
+                    return keys, contributions * rates(user, tuple(columns))[number, :, None]
+
+                return replace(reasons, of=of)
+
+            return list(map(weighted, range(len(explainers))))
 
         return explain
 
@@ -173,6 +200,12 @@ class _Sources:
     timed: bool
     repeats: bool
     least_liked: Callable[[Summary], float]
+    files: Training  # with the item file and the user file
+
+    @property
+    def prior(self) -> Network:
+        optional = ["content", UNRATED] * bool(self.files.profiles) + [SEGMENT] * bool(self.files.user_file)
+        return prior_network(optional)
 
     @property
     def retrievers(self) -> list[Retriever]:
@@ -190,6 +223,8 @@ class _Sources:
                 Retriever(feature="neighbors", candidates=30, scale=0.1),
                 Retriever(feature="again", candidates=40, scale=0.3),
             ]
+        if self.files.profiles:
+            retrievers.append(Retriever(feature="content", candidates=0, unrated_candidates=10, scale=0.2))
         return [each for each in retrievers if self.repeats or not each.feature.startswith("again")]
 
     def fit(
@@ -201,11 +236,14 @@ class _Sources:
         least_liked = self.least_liked(summary)
         has_dislikes, retrievers = least_liked > summary.low, self.retrievers
         methods = self._methods(pace, has_dislikes, share)
-        parts = TrainedParts.of(
-            [methods[each.feature] for each in retrievers] + [ALS()] * for_ratings, training
-        )
-        features = log_features(ratings, least_liked)
-        parts = replace(parts, tables=parts.tables.map(_with_features, features))
+        chosen = [methods[each.feature] for each in retrievers] + [ALS()] * for_ratings
+        slow = [number for number, method in enumerate(chosen) if isinstance(method, ItemKNN | Sequence)]
+        parts = TrainedParts.of(chosen, training, kept=() if _refits_neighbors(training) else slow)
+        tables = parts.tables.map(_with_features, log_features(ratings, least_liked), ratings.items)
+        if user_file := training.user_file:
+            lifts = user_file.lifts(ratings, Popularity(pace))
+            tables = tables.map(lambda own, more: Tables(own.users, keyed.extended(own.items, more)), lifts)
+        parts = replace(parts, tables=tables)
 
         factors, neighbors, *others = parts.scorers
         assert isinstance(factors, FactorScorer) and isinstance(neighbors, ItemProduct)
@@ -225,7 +263,9 @@ class _Sources:
             parts=(factors, replace(neighbors, history=history), *others),
             retrievers=tuple(retrievers),
             charts=(("likes_fastest", 10), ("first_likes", 20)) if pace else (("likes", 10),),
-            network=prior_network(),
+            network=self.prior,
+            pace=pace,
+            segments=user_file.segments.size if user_file else 0,
             predicts_ratings=for_ratings,
         )
 
@@ -251,6 +291,7 @@ class _Sources:
             ),
             "again": BuyAgain(half_life=paces(3)),
             "again_lately": BuyAgain(half_life=paces(0.5)),
+            "content": Content(user_terms=32),
         }
 
 
@@ -268,14 +309,24 @@ def _earlier_network(training: Training, sources: _Sources) -> Network | None:
         return None
     before, now = ([each.feature for each in own.retrievers] for own in (scorer, sources))
     is_fresh = training.ratings.summary.ratings < _STALE_FROM * scorer.network.learned_from
-    return scorer.network if before == now and is_fresh else None
-
-
-def _with_features(own: Tables, features: Learned) -> Tables:
-    return Tables(
-        pa.table(keyed.columns(own.users) | features.users),
-        pa.table(keyed.columns(own.items) | features.items),
+    return (
+        scorer.network
+        if before == now and scorer.network.features == sources.prior.features and is_fresh
+        else None
     )
+
+
+def _refits_neighbors(training: Training) -> bool:
+    """An update of a large log leaves the item-item matrices until its size passes the next of some steps."""
+    before, now = training.pairs_before, training.ratings.summary.ratings
+    if before is None or now < _PAIRS_TO_LEARN_FROM:
+        return True
+    return math.floor(math.log(before, _REFIT_GROWTH)) != math.floor(math.log(now, _REFIT_GROWTH))
+
+
+def _with_features(own: Tables, features: Learned, rated: pa.Table) -> Tables:
+    of_items = pa.table({"id": rated["id"], **features.items})
+    return Tables(pa.table(keyed.columns(own.users) | features.users), keyed.extended(own.items, of_items))
 
 
 def _moments(factors: FactorScorer, own: Tables) -> tuple[np.ndarray, np.ndarray]:

@@ -27,7 +27,8 @@ from recsys_spark.linalg.svd import Solver, SvdOptions, decompose
 from recsys_spark.models.baseline import RESIDUAL_BASELINE
 from recsys_spark.scoring.explanations import Explainer, Reasons, known_history
 from recsys_spark.scoring.factors import SingularScorer
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +87,7 @@ class SVD(Recommender):
             ratings: TableLike | RatingMatrix,
             items: TableLike | None = None,
             *,
+            user_info: TableLike | None = None,
             warm_start: Model | None = None,
         ) -> SVDModel[Self]: ...
 

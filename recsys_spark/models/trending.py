@@ -18,7 +18,9 @@ from recsys_spark.kernels.selection import EMPTY
 from recsys_spark.scoring.factors import FactorScorer
 from recsys_spark.scoring.fallbacks import POPULARITY
 from recsys_spark.scoring.ndcg import ndcg
-from recsys_spark.scoring.scorer import Users
+from recsys_spark.scoring.scorer import Wanted
+from recsys_spark.scoring.tile import Tile
+from recsys_spark.scoring.users import Users
 
 # The half-lives to try, in the log's own unit of time. The first wins a tie.
 _PACES = 1, 1 / 4, 4, 1 / 16, 16
@@ -83,10 +85,8 @@ def _validated(choices: list[Popularity], ratings: RatingMatrix) -> Popularity:
         hits = later.masked((later.cells.values >= np.float32(summary.least_liked)) & (past.find(later) < 0))
         users, totals = Users(pa.table({"id": past.row_ids}), past), []
         for name in names:
-            selector = FactorScorer(item_bias=name).selector(
-                users, np.arange(len(past.cells)), _TOP, keep_seen=False
-            )
-            selector.consider(candidates, candidates.select(["id"]))
+            selector = FactorScorer(item_bias=name).selector(users, np.arange(len(past.cells)), Wanted(_TOP))
+            selector.consider(Tile.of(candidates))
             listed, _, keys = selector.finish()
             rows, slots = np.nonzero(keys != EMPTY)
             columns = ids.positions(keyed.ids_of(listed), hits.column_ids)[keys[rows, slots]]

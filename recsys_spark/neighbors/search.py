@@ -81,15 +81,29 @@ def find_neighbors(
     )
 
 
+def check_vectors(statistics: VectorStatistics, search: SearchSettings) -> None:
+    if statistics.repeated:
+        raise InputError(
+            f"The id '{min(statistics.repeated)}' has more than one vector. Keep one for each id."
+        )
+    if not statistics.sparse and (search.shrinkage or search.min_overlap > 1):
+        raise InputError("Shrinkage and overlap are for ratings and sparse vectors, and these are dense.")
+
+
+def as_measure(scores: np.ndarray, metric: str) -> np.ndarray:
+    """The kernels' scores as similarities, or as distances."""
+    if metric == "dot":
+        return scores
+    return np.sqrt(np.abs(scores)) if metric == "euclidean" else scores.clip(-1, 1, out=scores)
+
+
 def to_table(lists: TopK, all_ids: pa.Array, query_ids: pa.Array, metric: str) -> pa.Table:
     """`id, neighbors, similarities` for all the ids, with empty lists for those that are not queries."""
     scores, keys = lists.ranked()
     filled, counts = keys != EMPTY, np.zeros(len(all_ids), np.int64)
     rows = slice(None) if len(query_ids) == len(all_ids) else ids.positions(query_ids, all_ids)
     counts[rows] = filled.sum(axis=1)
-    starts, values = starts_of(counts), scores[filled]
-    if metric != "dot":
-        values = np.sqrt(np.abs(values)) if metric == "euclidean" else values.clip(-1, 1, out=values)
+    starts, values = starts_of(counts), as_measure(scores[filled], metric)
     neighbors = keyed.id_lists(starts, keys[filled], lists.ids)
     return pa.table({"id": all_ids, "neighbors": neighbors, "similarities": keyed.lists(starts, values)})
 
@@ -107,10 +121,5 @@ class _Prepared:
         prepared = rows.map(lambda own: (own.ids, own.prepared(search)))
         stored, reports = prepared.checkpoint_and_report(lambda own: VectorStatistics.of(*own))
         statistics = VectorStatistics.total(reports)
-        if statistics.repeated:
-            raise InputError(
-                f"The id '{min(statistics.repeated)}' has more than one vector. Keep one for each id."
-            )
-        if not statistics.sparse and (search.shrinkage or search.min_overlap > 1):
-            raise InputError("Shrinkage and overlap are for ratings and sparse vectors, and these are dense.")
+        check_vectors(statistics, search)
         return cls(stored.map(itemgetter(1)), stored.map(lambda own: (own[0], own[1].ids)), statistics)

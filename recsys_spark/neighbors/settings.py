@@ -1,5 +1,6 @@
 """The settings of a neighbour search and of clustering."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, Literal, TypedDict, get_args
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
@@ -26,6 +27,11 @@ class SearchKeywords(TypedDict, total=False):
     recall: float
     hash: HashName
     seed: int
+
+
+def _as_texts(to: Any) -> list[str]:
+    is_many = isinstance(to, Iterable) and not isinstance(to, str | bytes)
+    return [] if to is None else list(map(str, to if is_many else [to]))
 
 
 def check_of(of: ItemsOrUsers) -> ItemsOrUsers:
@@ -64,8 +70,9 @@ class SearchSettings(SearchEffort):
 class SimilarSettings(SearchEffort):
     """A search as a caller asks for it. What is left out follows from the data."""
 
-    to: Annotated[str | None, BeforeValidator(lambda id: id if id is None else str(id))] = Field(
-        None, description="Find the neighbours of this one id. Default: of every id."
+    to: Annotated[list[str], BeforeValidator(_as_texts)] = Field(
+        [],
+        description="Find one list, for this id or for a whole cart: ID,ID. Default: a list for every id.",
     )
     metric: SimilarityMetric | None = Field(
         None,

@@ -1,7 +1,8 @@
 """Neighbours as a DataFrame, with the defaults that suit each kind of vector."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, get_args
 
@@ -18,10 +19,11 @@ from recsys_spark.blocks.tiles import broadcast_tiles
 from recsys_spark.blocks.titles import titles_of
 from recsys_spark.engine.frames import Frame, to_frame
 from recsys_spark.engine.plan import Sharded
-from recsys_spark.engine.scope import temporary
+from recsys_spark.engine.scope import Scope, temporary
 from recsys_spark.errors import InputError, option
 from recsys_spark.kernels.packing import starts_of
-from recsys_spark.neighbors.search import find_neighbors
+from recsys_spark.neighbors.carts import list_for_cart
+from recsys_spark.neighbors.search import NeighborLists, find_neighbors
 from recsys_spark.neighbors.settings import ItemsOrUsers, SearchSettings, SimilarSettings, Using
 from recsys_spark.neighbors.vector_tables import count_dimensions, distribute, is_dense, vectors_of
 from recsys_spark.neighbors.vectors import SparseVectors, Vectors
@@ -33,65 +35,88 @@ _ENOUGH_RATINGS = 20  # for a typical row, before its mean says more than chance
 _LEAST_FOR_FACTORS = 5  # ratings, below which explicit factors point anywhere
 
 
-def among_ratings(
-    ratings: RatingMatrix, of: ItemsOrUsers, request: SimilarSettings, titles: Sharded[pa.Table] | None
+Keep = Callable[[Sharded[pa.Table]], Sharded[pa.Table]]  # of tables of `id`, the rows that may be neighbours
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Vectors, and how they are to be compared with each other."""
+
+    counted: Sharded[tuple[Vectors, np.ndarray]]  # each block's, and how many ratings each has
+    search: SearchSettings
+    least: int | None  # the ratings that a neighbour must have
+
+    @classmethod
+    def of_ratings(cls, ratings: RatingMatrix, of: ItemsOrUsers, request: SimilarSettings) -> "Compared":
+        summary = ratings.summary
+        search = request.search(metric="damped-pearson" if _is_graded(summary, of) else "cosine")
+        logarithms = request.metric is None and summary.kind == "counts" and summary.low < summary.high
+        log.info(f"Comparing {'log(1 + count)' if logarithms else 'rating'} vectors by {search.metric}")
+
+        def vectors(block: Block) -> Vectors:
+            values = block.cells.values  # a count below 0 is a dislike
+            cells = block.cells.with_values(
+                np.copysign(np.log1p(np.abs(values)), values) if logarithms else values
+            )
+            return SparseVectors(block.row_ids, block.column_ids, cells)
+
+        blocks = (
+            ratings.by_user if of == "users" else ratings.by_item(ratings.by_user.map(Block.without_times))
+        )
+        return cls(blocks.map(lambda block: (vectors(block), block.cells.counts)), search, request.min_count)
+
+    @classmethod
+    def of_learned(
+        cls,
+        vectors: Sharded[pa.Table] | None,
+        ratings: Callable[[], RatingMatrix],
+        summary: Summary,
+        predicts_ratings: bool,
+        of: ItemsOrUsers,
+        using: Using,
+        request: SimilarSettings,
+    ) -> "Compared":
+        """The vectors that were learned from some ratings, or those ratings where they serve better."""
+        if using not in get_args(Using):
+            raise unknown("source of vectors", using, get_args(Using))
+        if using == "vectors" and vectors is None:
+            raise InputError(
+                f"This model has no factors or profiles. Compare its ratings with {option('using', 'ratings')}."
+            )
+        if vectors is None or using == "ratings" or (using == "auto" and request.metric == "jaccard"):
+            return cls.of_ratings(ratings(), of, request)
+        dense = is_dense(vectors)
+        defaulted = dense and request.metric is None and _is_graded(summary, of)
+        if using == "auto" and defaulted and of == "items" and not predicts_ratings:
+            # Factors of who has what would put every hit of one year beside every other.
+            log.info(
+                f"The model's ratings show what is liked alike; for its factors, pass {option('using', 'vectors')}."
+            )
+            return cls.of_ratings(ratings(), of, request)
+        search = request.search(min_overlap=int(not dense))
+        log.info(f"Comparing the model's {'factors' if dense else 'profiles'} by {search.metric}")
+        least = request.min_count or (_LEAST_FOR_FACTORS if defaulted and predicts_ratings else None)
+        # A term that a profile lacks has a weight of zero, which counts in the profile's mean.
+        dimension = count_dimensions(vectors) if not dense and "pearson" in search.metric else None
+        counted = vectors.map(lambda table: (vectors_of(table, dimension), keyed.numbers_of(table, "count")))
+        return cls(counted, search, least)
+
+
+def neighbors_frame(
+    compared: Compared, to: Sequence[str], titles: Sharded[pa.Table] | None, keep: Keep | None
 ) -> DataFrame:
-    """Compare rating vectors. `titles` has `id` and `title`, in the same blocks."""
-    summary = ratings.summary
-    search = request.search(metric="damped-pearson" if _is_graded(summary, of) else "cosine")
-    logarithms = request.metric is None and summary.kind == "counts" and summary.low < summary.high
-    log.info(f"Comparing {'log(1 + count)' if logarithms else 'rating'} vectors by {search.metric}")
-
-    def vectors(block: Block) -> Vectors:
-        values = block.cells.values  # a count below 0 is a dislike
-        cells = block.cells.with_values(
-            np.copysign(np.log1p(np.abs(values)), values) if logarithms else values
-        )
-        return SparseVectors(block.row_ids, block.column_ids, cells)
-
-    blocks = ratings.by_user if of == "users" else ratings.by_item(ratings.by_user.map(Block.without_times))
-    counted = blocks.map(lambda block: (vectors(block), block.cells.counts))
-    return _self_join(counted, search, request.to, request.min_count, titles)
-
-
-def among_learned(
-    vectors: Sharded[pa.Table] | None,
-    ratings: Callable[[], RatingMatrix],
-    summary: Summary,
-    titles: Sharded[pa.Table] | None,
-    predicts_ratings: bool,
-    of: ItemsOrUsers,
-    using: Using,
-    request: SimilarSettings,
-) -> DataFrame:
-    """Compare the vectors that were learned from some ratings, or those ratings where they serve better."""
-    if using not in get_args(Using):
-        raise unknown("source of vectors", using, get_args(Using))
-    if using == "vectors" and vectors is None:
-        raise InputError(
-            f"This model has no factors or profiles. Compare its ratings with {option('using', 'ratings')}."
-        )
-    if vectors is None or using == "ratings" or (using == "auto" and request.metric == "jaccard"):
-        return among_ratings(ratings(), of, request, titles)
-    dense = is_dense(vectors)
-    defaulted = dense and request.metric is None and _is_graded(summary, of)
-    if using == "auto" and defaulted and of == "items" and not predicts_ratings:
-        # Factors of who has what would put every hit of one year beside every other.
-        log.info(
-            f"The model's ratings show what is liked alike; for its factors, pass {option('using', 'vectors')}."
-        )
-        return among_ratings(ratings(), of, request, titles)
-    search = request.search(min_overlap=int(not dense))
-    log.info(f"Comparing the model's {'factors' if dense else 'profiles'} by {search.metric}")
-    least = request.min_count or (_LEAST_FOR_FACTORS if defaulted and predicts_ratings else None)
-    # A term that a profile lacks has a weight of zero, which counts in the profile's mean.
-    dimension = count_dimensions(vectors) if not dense and "pearson" in search.metric else None
-    counted = vectors.map(lambda table: (vectors_of(table, dimension), keyed.numbers_of(table, "count")))
-    return _self_join(counted, search, request.to, least, titles)
+    """Find neighbours among the vectors themselves. `titles` has `id` and `title`, in the same blocks."""
+    least = compared.least
+    with temporary() as results:
+        counted = compared.counted.checkpoint() if to or keep else compared.counted
+        everything = counted.map(itemgetter(0))
+        known = counted.map(lambda own: own[0].take(np.flatnonzero(own[1] >= least))) if least else everything
+        queries = everything if least or keep or to else None
+        return _search(_kept(known, keep), queries, compared.search, to, titles, True, results)
 
 
 def among_vectors(
-    vectors: Frame, queries: Frame | None, request: SimilarSettings, items: Frame | None
+    vectors: Frame, queries: Frame | None, request: SimilarSettings, items: Frame | None, keep: Keep | None
 ) -> DataFrame:
     """Compare a caller's own `id, vector`, where a zero is a value like any other."""
     if request.min_count:
@@ -99,14 +124,9 @@ def among_vectors(
     search = request.search(min_overlap=0)
     with temporary() as results:
         candidates, *others = distribute([vectors] if queries is None else [vectors, queries], search)
-        chosen = (
-            _queries(others[0] if others else candidates, request.to)
-            if others or request.to is not None
-            else None
-        )
+        chosen = others[0] if others else candidates if keep or request.to else None
         titles = titles_of(items, candidates.blocks)
-        with results.active():
-            return _search(candidates, chosen, search, request.to, titles, skip_self=not others)
+        return _search(_kept(candidates, keep), chosen, search, request.to, titles, not others, results)
 
 
 def _is_graded(summary: Summary, of: ItemsOrUsers) -> bool:
@@ -115,57 +135,48 @@ def _is_graded(summary: Summary, of: ItemsOrUsers) -> bool:
     return summary.kind == "ratings" and summary.low < summary.high and degree >= _ENOUGH_RATINGS
 
 
-def _self_join(
-    counted: Sharded[tuple[Vectors, np.ndarray]],
-    search: SearchSettings,
-    to: str | None,
-    least: int | None,
-    titles: Sharded[pa.Table] | None,
-) -> DataFrame:
-    """Find neighbours among the vectors themselves. `counted` has them, and how many ratings each has."""
-    all_vectors = counted.map(itemgetter(0))
-    known = counted.map(lambda own: own[0].take(np.flatnonzero(own[1] >= least))) if least else all_vectors
-    return _search(
-        known, _queries(all_vectors, to) if least or to is not None else None, search, to, titles, True
-    )
-
-
-def _queries(rows: Sharded[Vectors], to: str | None) -> Sharded[Vectors]:
-    return rows if to is None else rows.map(lambda own: own.with_ids(pa.array([to])))
+def _kept(rows: Sharded[Vectors], keep: Keep | None) -> Sharded[Vectors]:
+    if not keep:
+        return rows
+    kept = keep(rows.map(lambda own: pa.table({"id": own.ids})))
+    return rows.map(lambda own, table: own.with_ids(keyed.ids_of(table)), kept)
 
 
 def _search(
     candidates: Sharded[Vectors],
     queries: Sharded[Vectors] | None,
     search: SearchSettings,
-    to: str | None,
+    to: Sequence[str],
     titles: Sharded[pa.Table] | None,
     skip_self: bool,
+    results: Scope,
 ) -> DataFrame:
     """`id, rank, neighbor, similarity[, title]`, computed now. The column `neighbor` carries the recall."""
     measure = "distance" if search.metric == "euclidean" else "similarity"
-    with temporary() as results:
-        found = find_neighbors(candidates, search, queries, skip_self)
-        if to is not None and not found.queries:
-            raise InputError(
-                f"There is no id '{to}' to find neighbours for. Check it, and whether it is an item or a user."
-            )
-        lists = found.lists if titles is None else _with_titles(found.lists, titles)
-        with results.active():
-            stored, reports = lists.checkpoint_and_report(
-                lambda own: (_flat(measure, own.slice(0, 0)).schema, _empty(own))
-            )
-    if to is None:
-        log.info(
-            f"Searched for {found.queries:,} lists {'exactly' if found.method == 'exact' else 'by LSH'}."
+    if to:
+        found = NeighborLists(
+            list_for_cart(to, queries or candidates, candidates, search, skip_self), "exact", 1, 1, 0
         )
-    undefined = f"their {search.metric} is undefined, as for a zero vector or one with no variance"
-    alone = sum(empty for _, empty in reports) - found.undefined
+    else:
+        found = find_neighbors(candidates, search, queries, skip_self)
+    lists = found.lists if titles is None else _with_titles(found.lists, titles)
+    with results.active():
+        stored, reports = lists.checkpoint_and_report(
+            lambda own: (_flat(measure, own.slice(0, 0)).schema, _empty(own))
+        )
+    if not to:
+        _report(found, sum(empty for _, empty in reports), search.metric)
+    metadata = {"neighbor": {"method": found.method, "recall": float(found.recall)}}
+    return to_frame(stored, lambda own: [_flat(measure, own)], reports[0][0], metadata)
+
+
+def _report(found: NeighborLists, empty: int, metric: str) -> None:
+    log.info(f"Searched for {found.queries:,} lists {'exactly' if found.method == 'exact' else 'by LSH'}.")
+    undefined = f"their {metric} is undefined, as for a zero vector or one with no variance"
+    alone = empty - found.undefined
     for count, reason in ((found.undefined, undefined), (alone, "they share too little with any other")):
         if count:
             log.warning(f"{count:,} of {found.queries:,} ids got no neighbours: {reason}.")
-    metadata = {"neighbor": {"method": found.method, "recall": found.recall}}
-    return to_frame(stored, lambda own: [_flat(measure, own)], reports[0][0], metadata)
 
 
 def _with_titles(lists: Sharded[pa.Table], titles: Sharded[pa.Table]) -> Sharded[pa.Table]:

@@ -27,6 +27,7 @@ from recsys_spark.kernels.sparse_top_k import (
     JACCARD,
     Measure,
     SizedRows,
+    SparseIndex,
     sparse_top_k,
 )
 from recsys_spark.neighbors import costs
@@ -81,6 +82,10 @@ class Vectors(ABC):
         """Score each group of `others` exactly against its group of these rows, and offer it to their heaps."""
 
     @abstractmethod
+    def scores_for(self, queries: Self, search: SearchSettings) -> np.ndarray:
+        """A few queries' scores for all of these rows, as `search_groups` has them; NaN where there is none."""
+
+    @abstractmethod
     def project(self, functions: np.ndarray) -> np.ndarray:
         """Each row's product with each function's random normal direction."""
 
@@ -101,6 +106,10 @@ class Vectors(ABC):
     def uniforms(self, seed: int) -> np.ndarray:
         """A number in [0, 1) for each row, which depends on its id alone."""
         return uniform(ids.hashes(self.ids), seed)
+
+    def few(self, rows: np.ndarray) -> Self:
+        """As `take`, for queries among these same vectors."""
+        return self.take(rows)
 
     def sample(self, size: int, seed: int) -> Self:
         return self.take(np.sort(np.argsort(self.uniforms(seed))[:size]))
@@ -172,6 +181,13 @@ class DenseVectors(Vectors):
     ) -> None:
         dense_top_k(self.matrix, others.matrix, query_groups, groups, search.metric == "euclidean", heaps)
 
+    def scores_for(self, queries: "DenseVectors", search: SearchSettings) -> np.ndarray:
+        # Unlike BLAS, einsum sums every row in one order, so equal vectors tie.
+        if search.metric != "euclidean":
+            return np.array([np.einsum("ij,j->i", self.matrix, query) for query in queries.matrix])
+        differences = (self.matrix - query for query in queries.matrix)
+        return np.array([-np.einsum("ij,ij->i", each, each) for each in differences])
+
     def project(self, functions: np.ndarray) -> np.ndarray:
         return self.matrix @ directions(mix(np.arange(self.matrix.shape[1], dtype=np.uint64)), functions)
 
@@ -210,6 +226,10 @@ class SparseVectors(Vectors):
         cells = Csr(cells.indptr, indices, cells.values, len(used))
         return SparseVectors(self.ids.take(rows), self.column_ids.take(used), cells, self.dimension)
 
+    def few(self, rows: np.ndarray) -> "SparseVectors":
+        """They keep all the columns, so those need not be looked up."""
+        return replace(self, ids=self.ids.take(rows), cells=self.cells.take_rows(rows))
+
     @classmethod
     def _join(cls, pieces: Sequence["SparseVectors"]) -> tuple["SparseVectors", list[np.ndarray]]:
         joined, places = ids.union([piece.ids for piece in pieces])
@@ -247,10 +267,7 @@ class SparseVectors(Vectors):
         heaps: Heaps,
     ) -> None:
         places, width = ids.positions(self.column_ids, others.column_ids), others.cells.width
-        places[places < 0] = width  # a column that no candidate has
-        queries = self._sized(search)._replace(indices=take(places, self.cells.indices))
-        candidates = others._sized(search)
-        measure = Measure(_MEASURES[search.metric], float(search.shrinkage), search.min_overlap)
+        queries, candidates = self._as_queries(places, width, search), others._sized(search)
         passes = [(query_groups, groups)]
         if len(queries.offsets) and not search.min_overlap and not search.shrinkage:
             # A pair with no overlap scores minus the product of offset / size, so the best order of the
@@ -260,7 +277,15 @@ class SparseVectors(Vectors):
                 (query_groups.where(signs == sign), groups.sorted_by(sign * ratios)) for sign in set(signs)
             ]
         for each in passes:
-            sparse_top_k(queries, candidates, width + 1, *each, measure, heaps)
+            sparse_top_k(queries, candidates, width + 1, *each, _measure(search), heaps)
+
+    def scores_for(self, queries: "SparseVectors", search: SearchSettings) -> np.ndarray:
+        if search.metric not in self._indexes:
+            self._indexes[search.metric] = SparseIndex(self._sized(search), self.cells.width + 1)
+        places = ids.positions(queries.column_ids, self.column_ids)
+        return self._indexes[search.metric].scores(
+            queries._as_queries(places, self.cells.width, search), _measure(search)
+        )
 
     def project(self, functions: np.ndarray) -> np.ndarray:
         # A vector of a known dimension is projected uncentred. That can cost recall, which is measured.
@@ -279,6 +304,15 @@ class SparseVectors(Vectors):
         """The overlaps of all pairs of these rows, added up."""
         counts = count_keys(self.cells.indices, self.cells.width).astype(float)
         return counts @ (counts - 1)
+
+    def _as_queries(self, places: np.ndarray, width: int, search: SearchSettings) -> SizedRows:
+        """The rows with their columns in these `places`. One that no candidate has goes beyond their `width`."""
+        columns = np.where(places < 0, np.int32(width), places)
+        return self._sized(search)._replace(indices=take(columns, self.cells.indices))
+
+    @cached_property
+    def _indexes(self) -> dict[str, SparseIndex]:
+        return {}
 
     def _sized(self, search: SearchSettings) -> SizedRows:
         """The rows as the kernel takes them."""
@@ -304,3 +338,7 @@ class SparseVectors(Vectors):
         sums, filled = np.zeros(len(self)), self.cells.counts > 0
         sums[filled] = np.add.reduceat(values, self.cells.indptr[:-1][filled], dtype=np.float64)
         return sums
+
+
+def _measure(search: SearchSettings) -> Measure:
+    return Measure(_MEASURES[search.metric], float(search.shrinkage), search.min_overlap)

@@ -12,8 +12,9 @@ from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.tiles import broadcast_tiles
 from recsys_spark.evaluation.overview import most_popular
 from recsys_spark.fitting.model import Model
-from recsys_spark.scoring.lists import ListMaker, Rules
-from recsys_spark.scoring.scorer import Users
+from recsys_spark.scoring.chain import ListMaker
+from recsys_spark.scoring.rules import Rules
+from recsys_spark.scoring.users import Users
 
 _USERS, _ROWS, _MAPPED = 4, 6, 400
 _LEAST_HISTORY = 5  # the items in a history that says something about a taste

@@ -1,14 +1,15 @@
 """The scorer of a hybrid."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.scoring.composite import CompositeScorer, part_of
-from recsys_spark.scoring.scorer import AdditiveScorer, Users
-from recsys_spark.scoring.terms import Terms
+from recsys_spark.scoring.composite import CompositeScorer, part_of, users_of
+from recsys_spark.scoring.scorer import AdditiveScorer
+from recsys_spark.scoring.terms import Side
+from recsys_spark.scoring.users import Users
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,24 +26,15 @@ class BlendScorer(CompositeScorer, AdditiveScorer):
         """Each part that counts: its number, its weight, and its view of the tables."""
         return ((n, weight, *self.view(n, users, items)) for n, weight in enumerate(weights) if weight)
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        each = [
-            (w, self.parts[n].terms(*tables))
-            for n, w, *tables in self.weighted(self.list_weights, users, items)
-        ]
-        products = [
-            replace(product, items=product.items.with_values(product.items.values * np.float32(weight)))
-            for weight, terms in each
-            for product in terms.products
-        ]
-        return Terms(
-            np.hstack([terms.left for _, terms in each]),
-            np.hstack([terms.right * np.float32(weight) for weight, terms in each]),
-            np.sum([weight * terms.item_bias for weight, terms in each], axis=0),
-            np.sum([weight * terms.user_bias for weight, terms in each], axis=0),
-            tuple(products),
-            sparse=self.is_sparse,
-        )
+    def of_users(self, users: Users) -> Side:
+        return _summed([(w, self.parts[n].of_users(users_of(users, n))) for n, w in self._listing])
+
+    def of_items(self, items: pa.Table) -> Side:
+        return _summed([(w, self.parts[n].of_items(part_of(items, n)).scaled(w)) for n, w in self._listing])
+
+    @property
+    def _listing(self) -> list[tuple[int, float]]:
+        return [(number, weight) for number, weight in enumerate(self.list_weights) if weight]
 
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         total = np.full(len(rows), self.intercept)
@@ -69,3 +61,12 @@ class BlendScorer(CompositeScorer, AdditiveScorer):
         return any(
             part.predicts_from_history for part, w in zip(self.parts, self.rating_weights, strict=True) if w
         )
+
+
+def _summed(sides: list[tuple[float, Side]]) -> Side:
+    """The parts' factors and sparse weights side by side, and the weighted sum of their biases."""
+    return Side(
+        np.hstack([side.factors for _, side in sides]),
+        np.sum([weight * side.bias for weight, side in sides], axis=0),
+        tuple(each for _, side in sides for each in side.weights),
+    )

@@ -1,21 +1,34 @@
 """What the scorers that combine other scorers share. Each part keeps its columns under a prefix of its own."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks.keyed import Columns
-from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, Scorer, Users
+from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, Scorer
+from recsys_spark.scoring.users import Users
 
 _SHARED = ("id", "count", "title")
 
 
 def part_of(table: pa.Table, part: int) -> pa.Table:
     """The table as one part knows it."""
+    places, names = _columns_of(tuple(table.schema.names), part)
+    return table.select(places).rename_columns(names)
+
+
+@lru_cache(256)
+def _columns_of(names: tuple[str, ...], part: int) -> tuple[list[int], list[str]]:
     prefix = f"part{part}_"
-    own = {name.removeprefix(prefix): table[name] for name in table.column_names if name.startswith(prefix)}
-    return pa.table({name: table[name] for name in _SHARED if name in table.column_names} | own)
+    places = [place for place, name in enumerate(names) if name in _SHARED or name.startswith(prefix)]
+    return places, [names[place].removeprefix(prefix) for place in places]
+
+
+def users_of(users: Users, part: int) -> Users:
+    """The users as one part knows them."""
+    return Users(part_of(users.table, part), users.history)
 
 
 def as_part(columns: Columns, part: int) -> Columns:
@@ -41,7 +54,7 @@ class CompositeScorer(Scorer):
 
     def view(self, part: int, users: Users, items: pa.Table) -> tuple[Users, pa.Table]:
         """The tables as one part knows them."""
-        return Users(part_of(users.table, part), users.history), part_of(items, part)
+        return users_of(users, part), part_of(items, part)
 
     @property
     def has_vectors(self) -> bool:

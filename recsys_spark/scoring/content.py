@@ -8,8 +8,9 @@ import pyarrow as pa
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.scoring.factors import FactorScorer
-from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, Users, random_projection
-from recsys_spark.scoring.terms import Product, Terms
+from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, random_projection
+from recsys_spark.scoring.terms import Side, Weights
+from recsys_spark.scoring.users import Users
 
 PROFILE = "terms", "term_weights"
 
@@ -33,10 +34,11 @@ class ContentScorer(AdditiveScorer):
     def knows(self, items: pa.Table) -> np.ndarray:
         return items[PROFILE[0]].is_valid().to_numpy()
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        profiles = keyed.block_of(items, *PROFILE)
-        tastes = keyed.block_of(users.table, *PROFILE).cells_over(profiles.column_ids)
-        return Terms.of_product(Product(tastes, profiles.cells.transposed(), profiles.column_ids, True))
+    def of_users(self, users: Users) -> Side:
+        return self.of_items(users.table)
+
+    def of_items(self, items: pa.Table) -> Side:
+        return Side.of_weights(Weights.of(keyed.block_of(items, *PROFILE), keys_are_terms=True))
 
     def vectors(self, table: pa.Table) -> dict[str, pa.Array]:
         """A term's index is 31 bits of its hash, so that it is the same in every block."""
@@ -64,3 +66,13 @@ class LatentContentScorer(FactorScorer):
 
     def knows(self, items: pa.Table) -> np.ndarray:
         return items["factors"].is_valid().to_numpy()
+
+
+def are_described(items: pa.Table) -> np.ndarray:
+    """Which items have a profile."""
+    return ContentScorer().knows(items) if PROFILE[0] in items.column_names else np.zeros(len(items), bool)
+
+
+def only_described(items: pa.Table) -> np.ndarray:
+    """Which items have a profile, and no user."""
+    return are_described(items) & (keyed.numbers_of(items, "count") == 0)

@@ -12,8 +12,9 @@ from recsys_spark.kernels.packing import starts_of
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.scoring.content import ContentScorer
 from recsys_spark.scoring.lists import Lists, Source
-from recsys_spark.scoring.scorer import AdditiveScorer, Scorer, Users
+from recsys_spark.scoring.scorer import AdditiveScorer, Scorer
 from recsys_spark.scoring.terms import Product
+from recsys_spark.scoring.users import Users
 
 REASONS = 3
 
@@ -54,7 +55,7 @@ def by_products(scorer: AdditiveScorer) -> Explainer:
 
 
 def _reasons_in(product: Product) -> Reasons:
-    own, theirs = product.users, product.items.transposed()
+    own, theirs = product.users, product.items.cells
     place = np.full(own.width, -1)
 
     def of(user: int, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +66,7 @@ def _reasons_in(product: Product) -> Reasons:
         place[keys] = -1
         return keys, weights[:, :-1] * values
 
-    return Reasons(product.keys, not product.keys_are_terms, of)
+    return Reasons(product.items.keys, not product.items.keys_are_terms, of)
 
 
 def explained(
@@ -91,7 +92,7 @@ def explained(
     ):
         if len(slots):
             owners = rows[lists.users[slots]]
-            bias[slots] = link.biases(users, items, owners, columns[slots])
+            bias[slots] = link.scores(users, items).biases(owners, columns[slots])
             own_names, keys[slots], amounts[slots] = _strongest(explain(users, items), owners, columns[slots])
             keys[slots] += sum(map(len, names))
             names.append(own_names)

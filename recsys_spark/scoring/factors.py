@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks.keyed import matrix_of, numbers_of, vectors
-from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, Users
-from recsys_spark.scoring.terms import Terms
+from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames
+from recsys_spark.scoring.terms import Side
+from recsys_spark.scoring.users import Users
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +30,12 @@ class FactorScorer(AdditiveScorer):
     def factors(self, table: pa.Table) -> np.ndarray:
         return matrix_of(table["factors"], self.rank) if self.rank else np.empty((len(table), 0), np.float32)
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        biases = _bias(items, self.item_bias), _bias(users.table, self.user_bias) + self.offset
-        return Terms(self.factors(users.table), self.factors(items), *biases, unknown_user_bias=self.offset)
+    def of_users(self, users: Users) -> Side:
+        bias = bias_in(users.table, self.user_bias) + self.offset
+        return Side(self.factors(users.table), bias, unknown_bias=self.offset)
+
+    def of_items(self, items: pa.Table) -> Side:
+        return Side(self.factors(items), bias_in(items, self.item_bias))
 
     def embeddings(self, items: pa.Table) -> np.ndarray:
         return self.factors(items)
@@ -49,7 +53,7 @@ def biased_factors(rank: int, mean: float) -> FactorScorer:
     return FactorScorer(rank=rank, offset=mean, user_bias="bias", item_bias="bias", predicts_ratings=True)
 
 
-def _bias(table: pa.Table, column: str | None) -> np.ndarray:
+def bias_in(table: pa.Table, column: str | None) -> np.ndarray:
     return numbers_of(table, column) if column else np.zeros(len(table))
 
 
@@ -67,11 +71,11 @@ class SingularScorer(FactorScorer):
     def columns(self) -> ColumnNames:
         return super().columns | ColumnNames(("scale", "mean"), ("scale", "mean"))
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        terms = super().terms(users, items)
-        left = terms.left * np.outer(numbers_of(users.table, "scale", 1), self.values)
-        right = terms.right * numbers_of(items, "scale", 1)[:, None]
-        return replace(terms, left=left.astype(np.float32), right=right.astype(np.float32))
+    def of_users(self, users: Users) -> Side:
+        return _scaled(super().of_users(users), np.outer(numbers_of(users.table, "scale", 1), self.values))
+
+    def of_items(self, items: pa.Table) -> Side:
+        return _scaled(super().of_items(items), numbers_of(items, "scale", 1)[:, None])
 
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         values = super().predict(users, items, rows, columns)
@@ -84,3 +88,7 @@ class SingularScorer(FactorScorer):
 
     def vectors(self, table: pa.Table) -> dict[str, pa.Array]:
         return {"vector": vectors(self.factors(table) * self.values)}
+
+
+def _scaled(side: Side, scales: np.ndarray) -> Side:
+    return replace(side, factors=(side.factors * scales).astype(np.float32))

@@ -1,38 +1,34 @@
-"""The scorers that fill a list beside a model: an editor's items, and what is popular."""
+"""The scorer that fills a list beside a model: what is popular, among all users or among those who are alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.blocks import ids, keyed
-from recsys_spark.scoring.factors import FactorScorer
-from recsys_spark.scoring.scorer import Users
-from recsys_spark.scoring.terms import Terms
+from recsys_spark.blocks import keyed
+from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames
+from recsys_spark.scoring.segments import lifts_of
+from recsys_spark.scoring.terms import Side
+from recsys_spark.scoring.users import Users
 
 POPULARITY = "popularity"  # the column of every model's items that orders the list of an unknown user
 
 
 @dataclass(frozen=True, kw_only=True)
-class EditorScorer(FactorScorer):
-    """It knows only these items, and scores them from 1 at the last up."""
+class PopularityScorer(AdditiveScorer):
+    """An item's popularity, with what each of the user's segments adds to it or takes away."""
 
-    items: tuple[str, ...]
+    segments: int = 0
+    is_logarithm: bool = False  # as a lift is
 
-    def knows(self, items: pa.Table) -> np.ndarray:
-        return self._places(items) >= 0
+    @property
+    def columns(self) -> ColumnNames:
+        return ColumnNames(items=(POPULARITY,))
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        return replace(super().terms(users, items), item_bias=float(len(self.items)) - self._places(items))
+    def of_users(self, users: Users) -> Side:
+        return users.in_segments(self.segments)
 
-    def _places(self, items: pa.Table) -> np.ndarray:
-        return ids.positions(keyed.ids_of(items), pa.array(self.items, pa.string()))
-
-
-@dataclass(frozen=True, kw_only=True)
-class PopularityScorer(FactorScorer):
-    item_bias: str | None = POPULARITY
-    offers_unrated: bool = False  # whether it also knows the items that only the item file has, at 0
-
-    def knows(self, items: pa.Table) -> np.ndarray:
-        return super().knows(items) | self.offers_unrated
+    def of_items(self, items: pa.Table) -> Side:
+        popularity, lifts = keyed.numbers_of(items, POPULARITY), lifts_of(items, self.segments)
+        gains = lifts if self.is_logarithm else np.abs(popularity)[:, None] * np.expm1(lifts)
+        return Side(gains.astype(np.float32), popularity)

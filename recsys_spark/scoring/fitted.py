@@ -2,9 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +17,24 @@ from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.decoding import Log, to_entries
 from recsys_spark.blocks.matching import check_matches
 from recsys_spark.blocks.packing import pack_by_user
-from recsys_spark.blocks.tiles import broadcast_tiles
-from recsys_spark.engine.frames import Frame, read_frame, require_columns, to_frame
+from recsys_spark.blocks.summary import Summary
+from recsys_spark.blocks.tiles import broadcast_tiles, with_known
+from recsys_spark.engine.frames import Frame, to_frame
 from recsys_spark.engine.plan import Sharded
-from recsys_spark.errors import InputError, option
-from recsys_spark.scoring import lists, predictions
+from recsys_spark.errors import option
+from recsys_spark.scoring import predictions
+from recsys_spark.scoring.chain import ListMaker, may_run_out
+from recsys_spark.scoring.content import PROFILE, ContentScorer
 from recsys_spark.scoring.explanations import Explainer, explained
+from recsys_spark.scoring.lists import PERSONAL, Lists, Source, served_by
 from recsys_spark.scoring.products import OwnItems
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.profiles import user_profiles
+from recsys_spark.scoring.rules import NO_RULES, Filter, Rules, Supply, check_top, distributed_ids
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 log = logging.getLogger(__name__)
 
-MOST_TOP = 10_000
 _LONG_LIST = 100
 
 
@@ -44,57 +52,63 @@ class Fitted:
     scorer: Scorer
     users: Sharded[Users]
     items: Sharded[pa.Table]
-    scale: tuple[float, float] | None  # of the ratings, if the scorer predicts them
+    trained_on: Summary
+
+    @property
+    def scale(self) -> tuple[float, float] | None:
+        """The range of the ratings, if the scorer predicts them."""
+        return (self.trained_on.low, self.trained_on.high) if self.scorer.predicts_ratings else None
 
     def recommend(
         self,
         top: int,
         users: Frame | None = None,
-        allow: Frame | None = None,
-        deny: Frame | None = None,
-        rules: lists.Rules = lists.NO_RULES,
+        only: Filter | None = None,
+        rules: Rules = NO_RULES,
+        candidates: Frame | None = None,
         explainer: Explainer | None = None,
     ) -> Any:
         check_top(top)
-        name, scorer = self.name, self.scorer
-        items = self._filtered(self._filtered(self.items, allow, "allow"), deny, "deny")
-        rules = replace(rules, offer_unrated=allow is not None)
-        if top > _LONG_LIST:  # every slot takes memory, filled or not
-            top = max(min(top, items.map(len).total()), 1)
-        asked = known = self.users.map(lambda own: own.history.row_ids)
-        matched = 0
-        if users is not None:
-            asked = self._ids(users, "user")
-            matched = check_matches(asked, known, "users", "the model")
+        name, scorer, only = self.name, self.scorer, only or Filter()
+        among = None if candidates is None else self._packed(candidates).map(_distinct_pairs).checkpoint()
+        items = only.applied_to(self._with_candidates(among) if among else self.items)
+        asked, matched = self._asked(users, among)
+        if only.names_items or among or rules.most_per_group or top > _LONG_LIST:
+            items = items.checkpoint() if only.keeper() or among else items
+            supply = Supply.of(items, top, rules.most_per_group)
+            if not supply.longest:
+                log.warning("The rules leave NO item to list.")
+            top = supply.length_with(len(rules.pinned))
+            if supply.unrated and (among or only.names_items):
+                rules = replace(rules, runs_out_from=0 if among else supply.runs_out_from)
+        everyone = self.with_profiles(rules).users
 
-        def make(own: Users, asked: pa.Array, tiles: Iterable[pa.Table]) -> lists.Lists:
-            maker = lists.ListMaker(name, scorer, own, asked, top, rules)
+        def make(own: Users, asked: pa.Array, tiles: Iterable[pa.Table], among: Block | None = None) -> Lists:
+            maker = ListMaker(name, scorer, own, asked, top, rules, among)
             for tile in tiles:
                 maker.consider(tile)
             return maker.finish()
 
-        def explain(found: lists.Lists, asked: pa.Array, own: Users, tiles: Iterable[pa.Table]) -> pa.Table:
+        def explain(found: Lists, asked: pa.Array, own: Users, tiles: Iterable[pa.Table]) -> pa.Table:
             assert explainer
             return explained(found, asked, own, tiles, scorer, explainer)
 
-        found = self.users.map(make, asked, broadcast_tiles(items))
+        found = everyone.map(make, asked, broadcast_tiles(items), *filter(None, [among]))
         if explainer:  # stored first, so that one task need not hold two streams of tiles
-            tables = found.checkpoint().map(explain, asked, self.users, broadcast_tiles(self.items))
+            tables = found.checkpoint().map(explain, asked, everyone, broadcast_tiles(self.items))
         else:
-            tables = found.map(lists.Lists.to_table, asked)
+            tables = found.map(Lists.to_table, asked)
         frame, sources = _computed(tables)
         _report("list entries", sources)
-        is_personal = any(sources[source.label(name)] for source in lists.PERSONAL)
+        is_personal = any(sources[source.label(name)] for source in PERSONAL)
         if isinstance(scorer, OwnItems) and not rules.keep_seen:
             log.warning(f"{name} scores only a user's own items, so it needs {option('keep_seen', True)}.")
-        elif matched and sources and not is_personal:
+        elif matched and sources and not (is_personal or among or only.names_items or rules.pinned):
             log.warning("The model knows NONE of these users' items, so all get the fallback. Check the ids.")
         return frame
 
     def predict(self, pairs: Frame) -> Any:
-        rows = Log.of(pairs, "user", "item")
         name, scorer, scale = self.name, self.scorer, self.scale
-        asked = pack_by_user(rows.batches.tables.map(to_entries), rows.layout(), self.users.blocks)
 
         def make(own: Users, block: Block, tiles: Iterable[pa.Table]) -> pa.Table:
             predictor = predictions.Predictor(scorer, own, block, scale)
@@ -112,7 +126,7 @@ class Fitted:
                 }
             )
 
-        frame, sources = _computed(self.users.map(make, asked, broadcast_tiles(self.items)))
+        frame, sources = _computed(self.users.map(make, self._packed(pairs), broadcast_tiles(self.items)))
         _report("predictions", sources)
         if sources and not sources[name]:
             log.warning(
@@ -120,27 +134,65 @@ class Fitted:
             )
         return frame
 
-    def _ids(self, frame: Frame, column: str) -> Sharded[pa.Array]:
-        require_columns(frame, column)
-        return keyed.distribute(read_frame(frame, column).renamed("id"), self.users.blocks).map(keyed.ids_of)
+    def with_profiles(self, rules: Rules) -> "Fitted":
+        """The model with a content profile for each user who may be offered items that nobody has."""
+        if rules.runs_out_from == np.inf or isinstance(self.scorer, ContentScorer):
+            return self
 
-    def _filtered(
-        self, items: Sharded[pa.Table], named: Frame | None, rule: Literal["allow", "deny"]
-    ) -> Sharded[pa.Table]:
-        if named is None:
-            return items
-        given = self._ids(named, "item")
-        check_matches(given, self.items.map(keyed.ids_of), rule, "the model", strict=True)
+        def in_need(own: Users) -> np.ndarray:
+            return may_run_out(own, own.history.row_ids, rules)
 
-        def select(table: pa.Table, wanted: pa.Array) -> pa.Table:
-            return table.filter(ids.are_in(keyed.ids_of(table), wanted) == (rule == "allow"))
+        def needs(own: Users, items: pa.Table) -> bool:
+            return PROFILE[0] in items.column_names and bool(in_need(own).any())
 
-        return items.map(select, given)
+        def histories(own: Users) -> Block:
+            wanted = in_need(own) | (served_by(own.table) == Source.CONTENT)
+            return own.history.masked(np.repeat(wanted, own.history.cells.counts))
+
+        if not any(self.users.map(needs, self.items).collect()):
+            return self
+        described = self.items.map(lambda table: table.select(["id", *PROFILE]))
+        profiles = with_known(
+            self.users.map(histories), described, partial(user_profiles, summary=self.trained_on)
+        )
+        return replace(self, users=self.users.map(Users.with_columns, profiles.checkpoint()))
+
+    def _packed(self, pairs: Frame) -> Sharded[Block]:
+        rows = Log.of(pairs, "user", "item")
+        return pack_by_user(rows.batches.tables.map(to_entries), rows.layout(), self.users.blocks)
+
+    def _asked(self, users: Frame | None, candidates: Sharded[Block] | None) -> tuple[Sharded[pa.Array], int]:
+        """The users who get a list, and how many of those that the caller named the model knows."""
+        everyone = self.users.map(attrgetter("everyone"))
+        if users is not None:
+            asked = distributed_ids(users, "user", everyone.blocks)
+            return asked, check_matches(asked, everyone, "users", "the model")
+        return (candidates.map(attrgetter("row_ids")) if candidates else everyone), 0
+
+    def _with_candidates(self, candidates: Sharded[Block]) -> Sharded[pa.Table]:
+        """The items, with a row that says nothing for each candidate that the model has never heard of."""
+        blocks = candidates.blocks
+
+        def post(block: Block) -> Iterator[tuple[int, pa.Table]]:
+            return keyed.to_every_owner(pa.table({"id": block.column_ids}), blocks)
+
+        def distinct(pieces: Iterable[pa.Table]) -> pa.Array:
+            return ids.union(list(map(keyed.ids_of, pieces)))[0]
+
+        named = candidates.exchange(post).map(distinct).checkpoint()
+        check_matches(named, self.items.map(keyed.ids_of), "candidates", "the model", strict=True)
+        fits = all(named.map(lambda own, items: ids.fit_type(own, items["id"].type), self.items).collect())
+
+        def extended(items: pa.Table, own: pa.Array) -> pa.Table:
+            own = ids.spelling(own).cast(items["id"].type if fits else pa.string())
+            table = keyed.with_counts(items, pa.table({"id": own}))
+            return table.filter(ids.are_in(keyed.ids_of(table), own))
+
+        return self.items.map(extended, named)
 
 
-def check_top(top: int) -> None:
-    if not isinstance(top, int) or not 1 <= top <= MOST_TOP:
-        raise InputError(f"{option('top')} must be a whole number from 1 to {MOST_TOP:,}, not {top!r}.")
+def _distinct_pairs(block: Block) -> Block:
+    return block.merged("sum")
 
 
 def _computed(tables: Sharded[pa.Table]) -> tuple[Any, Counter[str]]:

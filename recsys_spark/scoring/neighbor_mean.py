@@ -12,8 +12,9 @@ from recsys_spark.kernels.neighborhoods import sum_over_keys
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.scoring.factors import biased_factors
 from recsys_spark.scoring.products import RATERS
-from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, Users, random_projection
-from recsys_spark.scoring.terms import Product, Terms
+from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, random_projection
+from recsys_spark.scoring.terms import Side, Weights
+from recsys_spark.scoring.users import Users
 
 NEIGHBORS = "neighbors", "weights"  # a row's neighbours for predicting ratings, the nearest first
 _NEIGHBOR_COLUMNS = ("bias", *NEIGHBORS, "neighbor_bias")
@@ -74,8 +75,11 @@ class KnnScorer(AdditiveScorer):
     def predicts_from_history(self) -> bool:
         return self.ratings.of == "items"
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        return self.lists.terms(users, items)
+    def of_users(self, users: Users) -> Side:
+        return self.lists.of_users(users)
+
+    def of_items(self, items: pa.Table) -> Side:
+        return self.lists.of_items(items)
 
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return self.ratings.predict(users, items, rows, columns)
@@ -99,12 +103,19 @@ class InterpolationScorer(AdditiveScorer):
     def predicts_from_history(self) -> bool:
         return True
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        base, keys = biased_factors(0, self.mean).terms(users, items), users.history.column_ids
-        matrix = keyed.block_of(items, *NEIGHBORS).cells_over(keys).transposed()
-        product = Product(_residuals(users.history, users.table, items, self.mean), matrix, keys)
-        offsets = keyed.numbers_of(users.table, "offset")
-        return replace(base, user_bias=base.user_bias + offsets, products=(product,))
+    def of_users(self, users: Users) -> Side:
+        """A residual is r_uj - mean - b_u, less b_j. The items know b_j, so that is a product of its own."""
+        base, history = biased_factors(0, self.mean).of_users(users), users.history
+        centred = history.cells.values - np.repeat(base.bias, history.cells.counts)
+        weights = (Weights.of(history.with_values(each)) for each in (centred, np.ones(history.size)))
+        return replace(base, bias=base.bias + keyed.numbers_of(users.table, "offset"), weights=tuple(weights))
+
+    def of_items(self, items: pa.Table) -> Side:
+        matrix, biases = (keyed.block_of(items, "neighbors", name) for name in ("weights", "neighbor_bias"))
+        against = matrix.with_values(-matrix.cells.values * biases.cells.values)
+        return replace(
+            biased_factors(0, self.mean).of_items(items), weights=(Weights.of(matrix), Weights.of(against))
+        )
 
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The offset mends what the weights leave, so it does not apply to an unknown item."""

@@ -25,9 +25,11 @@ class Network:
         weights, biases, output = self._arrays
         sums = features @ weights
         units = np.maximum(sums[:, 2:] + biases, 0)
-        return np.where(
-            features[:, self.features.index("has_likes")], sums[:, 0] + units @ output, sums[:, 1]
-        )
+        return np.where(features[:, self.places["has_likes"]], sums[:, 0] + units @ output, sums[:, 1])
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.features)}
 
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:

@@ -6,7 +6,8 @@ import pyarrow as pa
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block
 from recsys_spark.kernels.packing import take
-from recsys_spark.scoring.scorer import Scorer, Users
+from recsys_spark.scoring.scorer import Scorer
+from recsys_spark.scoring.users import Users
 
 FALLBACK = "fallback"
 

@@ -10,8 +10,9 @@ from recsys_spark.blocks.summary import Strength
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.scoring.factors import FactorScorer
 from recsys_spark.scoring.history import HistoryWeights
-from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, Users, random_projection
-from recsys_spark.scoring.terms import Product, Terms
+from recsys_spark.scoring.scorer import AdditiveScorer, ColumnNames, random_projection
+from recsys_spark.scoring.terms import Side, Weights
+from recsys_spark.scoring.users import Users
 
 # Pairs of columns that hold a sparse row, as a list of ids and a list of numbers.
 SOURCES = "sources", "source_weights"  # the rows whose interactions add to this one's list scores
@@ -42,12 +43,12 @@ class ItemProduct(AdditiveScorer):
     def predicts_from_history(self) -> bool:
         return True
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        keys = users.history.column_ids
-        matrix = keyed.block_of(items, *self.matrix).cells_over(keys).transposed()
-        products = (Product(self.history.of(users.history), matrix, keys),)
-        biases = FactorScorer(item_bias=self.item_bias).terms(users, items)
-        return replace(biases, products=products, sparse=self.is_sparse)
+    def of_users(self, users: Users) -> Side:
+        return Side.of_weights(Weights(self.history.of(users.history), users.history.column_ids))
+
+    def of_items(self, items: pa.Table) -> Side:
+        matrix = Weights.of(keyed.block_of(items, *self.matrix))
+        return replace(FactorScorer(item_bias=self.item_bias).of_items(items), weights=(matrix,))
 
     def embeddings(self, items: pa.Table) -> np.ndarray:
         return random_projection(keyed.block_of(items, *self.matrix))
@@ -71,11 +72,12 @@ class UserProduct(AdditiveScorer):
     def is_sparse(self) -> bool:
         return True
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
+    def of_users(self, users: Users) -> Side:
+        return Side.of_weights(Weights.of(keyed.block_of(users.table, *self.matrix)))
+
+    def of_items(self, items: pa.Table) -> Side:
         raters = keyed.block_of(items, *RATERS)
-        near = keyed.block_of(users.table, *self.matrix).cells_over(raters.column_ids)
-        strengths = raters.cells.with_values(self.strength(raters.cells.values))
-        return Terms.of_product(Product(near, strengths.transposed(), raters.column_ids))
+        return Side.of_weights(Weights.of(raters.with_values(self.strength(raters.cells.values))))
 
     def embeddings(self, items: pa.Table) -> np.ndarray:
         return random_projection(keyed.block_of(items, *RATERS))
@@ -97,8 +99,10 @@ class OwnItems(AdditiveScorer):
     def predicts_from_history(self) -> bool:
         return True
 
-    def terms(self, users: Users, items: pa.Table) -> Terms:
-        keys, scores = keyed.ids_of(items), users.table[OWN_SCORES].combine_chunks().flatten().to_numpy()
+    def of_users(self, users: Users) -> Side:
+        scores = users.table[OWN_SCORES].combine_chunks().flatten().to_numpy()
         assert len(scores) == users.history.size
-        own = users.history.with_values(scores.copy()).cells_over(keys)
-        return Terms.of_product(Product(own, Csr.identity(len(keys)), keys))
+        return Side.of_weights(Weights.of(users.history.with_values(scores.copy())))
+
+    def of_items(self, items: pa.Table) -> Side:
+        return Side.of_weights(Weights(Csr.identity(len(items)), keyed.ids_of(items)))

@@ -1,29 +1,43 @@
 """The scorer of a two-stage recommender: sources propose candidates, and a network orders them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks import ids, keyed
-from recsys_spark.blocks.block import Block
+from recsys_spark.blocks.top_k import TopK
 from recsys_spark.kernels.packing import starts_of
 from recsys_spark.kernels.ranks import largest_in_rows
 from recsys_spark.kernels.selection import EMPTY
 from recsys_spark.kernels.sparse import Csr
-from recsys_spark.scoring.composite import CompositeScorer
+from recsys_spark.scoring.composite import CompositeScorer, part_of, users_of
 from recsys_spark.scoring.factors import FactorScorer
-from recsys_spark.scoring.features import ITEM_FEATURES, USER_FEATURES, PairFeatures, Retriever, cold_features
+from recsys_spark.scoring.features import (
+    ITEM_FEATURES,
+    OWN,
+    SEGMENT,
+    UNRATED,
+    USER_FEATURES,
+    Features,
+    PairFeatures,
+    Retriever,
+    cold_features,
+    own_features,
+)
 from recsys_spark.scoring.network import Network
 from recsys_spark.scoring.products import OwnItems
-from recsys_spark.scoring.scorer import ColumnNames, Selector, Users
-from recsys_spark.scoring.shortlist import Shortlist
-from recsys_spark.scoring.terms import Terms
+from recsys_spark.scoring.scorer import ColumnNames, Selector, Wanted, best_users
+from recsys_spark.scoring.segments import lifts_of
+from recsys_spark.scoring.shortlist import Shortlist, quota_of
+from recsys_spark.scoring.terms import Side, Terms, Weights
+from recsys_spark.scoring.tile import Tile
+from recsys_spark.scoring.users import Users
 
-_PAIRS_AT_ONCE = 1 << 13  # whose features stay in the cache
-_TermsOf = Callable[[PairFeatures, pa.Table], Terms]
+_PAIRS_AT_ONCE = 1 << 22  # of an audience. Up to this many, a block scores them all
+_USERS_PER_PLACE = 3  # that each source proposes for an audience
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +50,8 @@ class RankerScorer(CompositeScorer):
     retrievers: tuple[Retriever, ...]
     charts: tuple[tuple[str, int], ...]  # a column of the items, and how many of its highest are candidates
     network: Network
+    pace: float | None  # the features' unit of time, in days
+    segments: int  # whose lifts are a feature
 
     @property
     def columns(self) -> ColumnNames:
@@ -47,127 +63,196 @@ class RankerScorer(CompositeScorer):
     def predicts_from_history(self) -> bool:
         return not self.predicts_ratings
 
+    @property
+    def popularity_is_logarithm(self) -> bool:
+        return True
+
+    def knows(self, items: pa.Table) -> np.ndarray:
+        describers = (n for n, retriever in enumerate(self.retrievers) if retriever.unrated_candidates)
+        described = (self.parts[n].knows(part_of(items, n)) for n in describers)
+        return np.any([super().knows(items), *described], axis=0)
+
+    def learned_from(self, items: pa.Table) -> np.ndarray:
+        return super().knows(items)
+
+    def of_users(self, users: Users) -> Features:
+        sides = {
+            each.feature: self.parts[n].of_users(users_of(users, n)) for n, each in enumerate(self.retrievers)
+        }
+        scales = [each.scales(sides[each.feature]) for each in self.retrievers]
+        sides[OWN] = Side.of_weights(Weights.of(users.history.with_values(np.ones(users.history.size))))
+        if self.segments:
+            sides[SEGMENT] = users.in_segments(self.segments)
+        return Features(own_features(users.table, self.network.features, USER_FEATURES), sides, scales)
+
+    def of_items(self, items: pa.Table) -> Features:
+        sides = {
+            each.feature: self.parts[n].of_items(part_of(items, n)) for n, each in enumerate(self.retrievers)
+        }
+        sides[OWN] = OwnItems().of_items(items)
+        if self.segments:
+            sides[SEGMENT] = Side(lifts_of(items, self.segments), np.zeros(len(items)))
+        matrix = own_features(items, self.network.features, ITEM_FEATURES)
+        if UNRATED in self.network.places:
+            matrix[:-1, self.network.places[UNRATED]] = keyed.numbers_of(items, "count") == 0
+        return Features(matrix, sides)
+
+    def paired(self, of_users: Features, of_items: Features) -> PairFeatures:
+        return PairFeatures(self.network, self.retrievers, of_users, of_items)
+
     def features(self, users: Users, items: pa.Table) -> PairFeatures:
-        terms = [self.parts[n].terms(*self.view(n, users, items)) for n in range(len(self.retrievers))]
-        return PairFeatures(self.network.features, users, items, self.retrievers, terms)
+        return self.paired(self.of_users(users), self.of_items(items))
 
-    def selector(self, users: Users, rows: np.ndarray, top: int, keep_seen: bool) -> Selector:
-        return Reranker(self, users, rows, top, keep_seen)
-
-    def scores(self, features: PairFeatures, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The list scores of pairs, in which those of one user lie together."""
-        scores, sources = np.empty(len(rows), np.float32), features.source_scores(rows, columns)
-        for first in range(0, len(rows), _PAIRS_AT_ONCE):
-            part = slice(first, first + _PAIRS_AT_ONCE)
-            scores[part] = self.network(features.of(rows[part], columns[part], sources[:, part]))
-        return scores
+    def selector(self, users: Users, rows: np.ndarray, wanted: Wanted) -> Selector:
+        return Reranker(self, users, rows, wanted)
 
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if self.predicts_ratings:
             return self.parts[-1].predict(*self.view(len(self.parts) - 1, users, items), rows, columns)
-        return self.scores(self.features(users, items), rows, columns)
-
-    def biases(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        features = self.features(users, items)
-        sources = features.source_scores(rows, columns)
-        sources[: len(self.retrievers)] = 0
-        return self.network(features.of(rows, columns, sources))
-
-    def gains_per_score(self, features: PairFeatures, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """What each retriever adds to the pairs' `biases`, over its own score, as they join in turn."""
-        sources, count = features.source_scores(rows, columns), len(self.retrievers)
-        joined = np.tri(count + 1, k=-1, dtype=np.float32).T  # a column for each step
-        joined[-1] = 1
-        stepwise = (joined[:, :, None] * sources[:, None]).reshape(count + 1, -1)
-        scores = self.network(features.of(np.tile(rows, count + 1), np.tile(columns, count + 1), stepwise))
-        gains = np.diff(scores.reshape(count + 1, -1), axis=0)
-        return np.divide(gains, sources[:count], out=np.zeros_like(gains), where=sources[:count] != 0)
+        return super().predict(users, items, rows, columns)
 
     def cold_scores(self, items: pa.Table) -> np.ndarray:
         """Each item's score for a user with no history."""
         return self.network(cold_features(self.network.features, items))
 
-    def dense_scores(self, users: Users, items: pa.Table) -> np.ndarray:
-        shape = len(users.table), len(items)
-        rows, columns = np.indices(shape, np.int32).reshape(2, -1)
-        return self.scores(self.features(users, items), rows, columns).reshape(shape)
+    def audience(self, users: Users, items: pa.Table, wanted: Wanted) -> TopK:
+        of_users, tile = self.of_users(users), Tile.of(users.table.select(["id"]))
+        is_exact = len(tile) * len(items) <= _PAIRS_AT_ONCE
+        proposed = wanted._replace(
+            top=len(tile) if is_exact else min(_USERS_PER_PLACE * wanted.top, len(tile))
+        )
+        step, found = max(_PAIRS_AT_ONCE // max(proposed.top, 1), 1), []
+        for first in range(0, max(len(items), 1), step):
+            some = items.slice(first, step)
+            features = self.paired(of_users, self.of_items(some))
+            sources = self._audience_sources(features, of_users)[: 1 if is_exact else None]
+            keys = [best_users(terms, users, some, proposed).keys for terms in sources]
+            by_user = _distinct(keys, len(tile)).transposed()
+            scored = by_user.with_values(features.pairs(by_user.rows, by_user.indices))
+            shortlist = Shortlist(np.arange(len(some)), wanted.top)
+            shortlist.consider_pairs(tile, scored.transposed())
+            found.append(shortlist.best)
+        return TopK(tile.index.ids, np.vstack([f.scores for f in found]), np.vstack([f.keys for f in found]))
+
+    def _audience_sources(self, features: PairFeatures, users: Features) -> list[Terms]:
+        """Each retriever's scores on the scale that its feature has. The first are dense, and reach everyone."""
+        return [
+            Terms(side.scaled(scales[:-1]), features.terms[each.feature].items, part.is_sparse)
+            for each, part, side, scales in zip(
+                self.retrievers, self.parts, users.sides.values(), users.scales, strict=False
+            )
+        ]
+
+
+_Search = Callable[[Shortlist, Tile, PairFeatures], None]
 
 
 class Candidates:
     """The union of each source's best items for some users, while the tiles go by."""
 
-    def __init__(
-        self, scorer: RankerScorer, users: Users, rows: np.ndarray, least: int, keep_seen: bool
-    ) -> None:
-        """Every source that has candidates gives at least `least`."""
+    def __init__(self, scorer: RankerScorer, users: Users, rows: np.ndarray, wanted: Wanted) -> None:
+        """Every source that has candidates gives at least `wanted.top`, under a quota in proportion."""
+        self._scorer, self._users = scorer, scorer.of_users(users)
         has_own_source = any(isinstance(part, OwnItems) for part in scorer.parts)
         # With `keep_seen`, a source of the user's own items brings those, so the others look for new ones.
-        seen = (users.history if has_own_source else None) if keep_seen else users.seen
-        sources: list[tuple[int, _TermsOf, Block | None]] = []
+        self._seen = (users.history if has_own_source else None) if wanted.keep_seen else users.seen
+        sources: list[tuple[int, _Search]] = []
         for number, (retriever, part) in enumerate(zip(scorer.retrievers, scorer.parts, strict=False)):
-            is_own = isinstance(part, OwnItems)
-            length = retriever.candidates * (keep_seen or not is_own)
-            sources.append((length, partial(_own_terms, number), None if is_own else seen))
-            sources.append((retriever.trending_candidates, partial(_trending_terms, number), seen))
-        sources += [(length, partial(_chart_terms, name, users), seen) for name, length in scorer.charts]
+            length = retriever.candidates * (wanted.keep_seen or not isinstance(part, OwnItems))
+            sources.append((length, partial(self._by_part, number)))
+            sources.append((retriever.trending_candidates, partial(self._by_trend, number)))
+            sources.append((retriever.unrated_candidates, partial(self._among_unrated, number)))
+        sources += [(length, partial(self._by_chart, name)) for name, length in scorer.charts]
+        lengths = ((max(length, wanted.top), search) for length, search in sources if length)
         self._sources = [
-            (Shortlist(rows, max(length, least)), terms, mask) for length, terms, mask in sources if length
+            (Shortlist(rows, length, wanted.most_per_group * length // max(wanted.top, 1)), search)
+            for length, search in lengths
         ]
 
-    def consider(self, tile: pa.Table, features: PairFeatures) -> None:
-        for shortlist, terms_of, seen in self._sources:
-            shortlist.consider(tile.select(["id"]), partial(terms_of, features, tile), seen)
+    def consider(self, tile: Tile) -> PairFeatures:
+        """Take in a tile, and return the features of its pairs."""
+        features = self._scorer.paired(self._users, self._scorer.of_tile(tile))
+        for shortlist, search in self._sources:
+            search(shortlist, tile, features)
+        return features
 
     def so_far(self) -> tuple[pa.Array, Csr]:
         """The ids of all candidates, and a row of them for each user, in order and with no values."""
-        shortlists = [shortlist for shortlist, *_ in self._sources]
-        item_ids, places = ids.union([keyed.ids_of(each.items) for each in shortlists])
-        keys = np.hstack([each.renamed(place) for each, place in zip(shortlists, places, strict=True)])
-        keys.sort(axis=1)
-        distinct = (keys != EMPTY) & (np.diff(keys, axis=1, prepend=np.int32(-1)) != 0)
-        indptr = starts_of(distinct.sum(axis=1))
-        return item_ids, Csr(indptr, keys[distinct], np.zeros(indptr[-1], np.float32), len(item_ids))
+        lists = [shortlist.best for shortlist, _ in self._sources]
+        item_ids, keys = lists[0].ids, [each.keys for each in lists]
+        if any(each.ids is not item_ids for each in lists):
+            item_ids, places = ids.union([each.ids for each in lists])
+            keys = [shortlist.renamed(own) for (shortlist, _), own in zip(self._sources, places, strict=True)]
+        return item_ids, _distinct(keys, len(item_ids))
+
+    def _by_part(self, number: int, shortlist: Shortlist, tile: Tile, features: PairFeatures) -> None:
+        part, name = self._scorer.parts[number], self._scorer.retrievers[number].feature
+        seen = None if isinstance(part, OwnItems) else self._seen
+        shortlist.consider(tile, replace(features.terms[name], sparse=part.is_sparse), seen, name)
+
+    def _by_trend(self, number: int, shortlist: Shortlist, tile: Tile, features: PairFeatures) -> None:
+        """By a factor model's scores, with more weight on the items that are trending."""
+        terms = features.terms[self._scorer.retrievers[number].feature]
+
+        def weighted() -> Side:
+            trend = keyed.numbers_of(tile.table, "trend").astype(np.float32)
+            return Side(terms.items.factors * trend[:, None], 0.5 * trend)
+
+        users, items = (
+            terms.users.scaled(self._users.scales[number][:-1]),
+            tile.remembered("trending", weighted),
+        )
+        shortlist.consider(tile, Terms(users, items), self._seen, "trending")
+
+    def _among_unrated(self, number: int, shortlist: Shortlist, tile: Tile, features: PairFeatures) -> None:
+        part, terms = self._scorer.parts[number], features.terms[self._scorer.retrievers[number].feature]
+
+        def only_unrated() -> Side:
+            return terms.items.scaled(keyed.numbers_of(tile.table, "count") == 0)
+
+        shortlist.consider(
+            tile, part.paired(terms.users, tile.remembered(UNRATED, only_unrated)), self._seen, UNRATED
+        )
+
+    def _by_chart(self, column: str, shortlist: Shortlist, tile: Tile, _: PairFeatures) -> None:
+        everyone = self._users.sides[OWN]
+        chart = tile.remembered(column, lambda: FactorScorer(item_bias=column).of_items(tile.table))
+        shortlist.consider(tile, Terms(Side(everyone.factors, everyone.bias), chart), self._seen, column)
 
 
-def _own_terms(number: int, features: PairFeatures, _: pa.Table) -> Terms:
-    return features.terms[number]
-
-
-def _trending_terms(number: int, features: PairFeatures, tile: pa.Table) -> Terms:
-    return features.trending_terms(number, tile)
-
-
-def _chart_terms(column: str, users: Users, _: PairFeatures, tile: pa.Table) -> Terms:
-    return FactorScorer(item_bias=column).terms(users, tile)
+def _distinct(keys: Sequence[np.ndarray], width: int) -> Csr:
+    """The keys that are on any of several heaps of each row, in order and with no values."""
+    joined = np.hstack(keys)
+    joined.sort(axis=1)
+    kept = joined != EMPTY
+    kept[:, 1:] &= joined[:, 1:] != joined[:, :-1]
+    indptr = starts_of(kept.sum(axis=1))
+    return Csr(indptr, joined[kept], np.zeros(indptr[-1], np.float32), width)
 
 
 class Reranker:
     """A candidate is scored while its tile is at hand, and keeps that score for as long as it stays one."""
 
-    def __init__(
-        self, scorer: RankerScorer, users: Users, rows: np.ndarray, top: int, keep_seen: bool
-    ) -> None:
-        self._scorer, self._users, self._rows, self._top = scorer, users, rows, top
-        self._candidates = Candidates(scorer, users, rows, top, keep_seen)
+    def __init__(self, scorer: RankerScorer, users: Users, rows: np.ndarray, wanted: Wanted) -> None:
+        self._rows, self._wanted, self._candidates = rows, wanted, Candidates(scorer, users, rows, wanted)
         self._items: pa.Table = None
-        self._scored = Csr(
-            np.zeros(len(rows) + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), 0
-        )
 
-    def consider(self, tile: pa.Table, shown: pa.Table) -> None:
-        earlier = self._items = shown.slice(0, 0) if self._items is None else self._items
-        if not len(tile) or not len(self._rows):
-            return
-        features = self._scorer.features(self._users, tile)
-        self._candidates.consider(tile, features)
+    def consider(self, tile: Tile) -> None:
+        features, earlier = self._candidates.consider(tile), self._items
         item_ids, cells = self._candidates.so_far()
-        users, columns = cells.rows, ids.positions(item_ids, keyed.ids_of(tile))[cells.indices]
-        is_new = columns >= 0
-        cells.values[is_new] = self._scorer.scores(features, self._rows[users[is_new]], columns[is_new])
-        if not is_new.all():
-            before = ids.positions(item_ids, keyed.ids_of(earlier))[cells.indices[~is_new]]
-            cells.values[~is_new] = self._scored.values[self._scored.find(users[~is_new], before)]
-        self._items, self._scored = keyed.look_up(pa.concat_tables([earlier, shown]), item_ids), cells
+        users, columns = cells.rows, cells.indices
+        if earlier is None:
+            cells.values[:], self._items = features.pairs(self._rows[users], columns), tile.shown
+        else:
+            here, before = (
+                ids.positions(item_ids, keyed.ids_of(own))[columns] for own in (tile.shown, earlier)
+            )
+            is_new = here >= 0
+            cells.values[is_new] = features.pairs(self._rows[users[is_new]], here[is_new])
+            cells.values[~is_new] = self._scored.values[self._scored.find(users[~is_new], before[~is_new])]
+            self._items = keyed.look_up(pa.concat_tables([earlier, tile.shown]), item_ids)
+        self._scored: Csr = cells
 
     def finish(self) -> tuple[pa.Table, np.ndarray, np.ndarray]:
-        return self._items, *largest_in_rows(self._scored, self._top)
+        quota = quota_of(self._items, self._wanted.most_per_group)
+        return self._items, *largest_in_rows(self._scored, self._wanted.top, quota)

@@ -2,53 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.blocks import ids, keyed
-from recsys_spark.blocks.block import Block, Entries
+from recsys_spark.blocks import ids
+from recsys_spark.blocks.block import Block
+from recsys_spark.blocks.top_k import TopK
 from recsys_spark.kernels.hashing import random_rows
 from recsys_spark.kernels.products import times_dense
 from recsys_spark.scoring.shortlist import Shortlist
-from recsys_spark.scoring.terms import Terms
-
-
-@dataclass(frozen=True)
-class Users:
-    """A block of users: what the model learned of them, and their ratings, row for row."""
-
-    table: pa.Table
-    history: Block
-    unrated: Block | None = None  # the items that they, or other users of the block, have but did not rate
-
-    @cached_property
-    def seen(self) -> Block:
-        """Every item that each user has, row for row."""
-        if not self.unrated:
-            return self.history
-        everyone = self.with_unrated().history
-        return everyone.take_rows(ids.positions(self.history.row_ids, everyone.row_ids))
-
-    def with_unrated(self) -> "Users":
-        """For a scorer that knows nothing of users: everyone who has an item, with all of their items."""
-        if not self.unrated:
-            return self
-        pairs = [replace(own.entries(), times=None, weights=None) for own in (self.history, self.unrated)]
-        block = Block.pack(pairs)
-        return Users(pa.table({"id": block.row_ids}), block)
-
-    @classmethod
-    def without_history(cls, table: pa.Table) -> "Users":
-        names = keyed.ids_of(table)
-        return cls(table, Block.pack([Entries.none(names, names[:0])]))
-
-    def only(self, rows: np.ndarray) -> "Users":
-        """The given rows. Scoring a few users then costs nothing for the rest."""
-        return Users(self.table.take(rows), self.history.take_rows(rows), self.unrated)
+from recsys_spark.scoring.terms import Side, Terms
+from recsys_spark.scoring.tile import Tile
+from recsys_spark.scoring.users import Users
 
 
 class ColumnNames(NamedTuple):
@@ -61,11 +29,32 @@ class ColumnNames(NamedTuple):
         return ColumnNames((*self.users, *other.users), (*self.items, *other.items))
 
 
+class Wanted(NamedTuple):
+    """What a search is to find for each user."""
+
+    top: int
+    keep_seen: bool = False
+    most_per_group: int = 0  # of the tiles' groups, if it is not 0
+
+
+class PairScores(Protocol):
+    """The list scores of some users for some items. -1 is an unknown user or item."""
+
+    def pairs(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The scores of these pairs, in which those of one user lie together."""
+
+    def biases(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The part of each pair's score that none of the user's items accounts for."""
+
+    def dense(self) -> np.ndarray:
+        """Every user's score for every item."""
+
+
 class Selector(Protocol):
     """Finds some users' best items while the tiles of items go by."""
 
-    def consider(self, tile: pa.Table, shown: pa.Table) -> None:
-        """Take in a tile. `shown` has the same rows, and the columns to keep of those that are listed."""
+    def consider(self, tile: Tile) -> None:
+        """Take in a tile of items that the scorer knows."""
 
     def finish(self) -> tuple[pa.Table, np.ndarray, np.ndarray]:
         """The listed items; and for each user the scores, and the rows of those items or `EMPTY`, best first."""
@@ -87,20 +76,33 @@ class Scorer(ABC):
         """The columns that the tables of users and of items must have."""
 
     @abstractmethod
-    def selector(self, users: Users, rows: np.ndarray, top: int, keep_seen: bool) -> Selector:
-        """A search for the `top` best items of the users in these rows."""
+    def of_users(self, users: Users) -> Any:
+        """What these users bring to their list scores, whatever the items."""
 
     @abstractmethod
+    def of_items(self, items: pa.Table) -> Any:
+        """What these items bring to their list scores, whatever the users."""
+
+    @abstractmethod
+    def paired(self, of_users: Any, of_items: Any) -> PairScores: ...
+
+    @abstractmethod
+    def selector(self, users: Users, rows: np.ndarray, wanted: Wanted) -> Selector:
+        """A search for the best items of the users in these rows."""
+
+    @abstractmethod
+    def audience(self, users: Users, items: pa.Table, wanted: Wanted) -> TopK:
+        """The best of these users for each item."""
+
+    def scores(self, users: Users, items: pa.Table) -> PairScores:
+        return self.paired(self.of_users(users), self.of_items(items))
+
+    def of_tile(self, tile: Tile) -> Any:
+        return tile.remembered("of items", lambda: self.of_items(tile.table))
+
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A finite value for each pair: a rating if it predicts those, and otherwise the list score."""
-
-    @abstractmethod
-    def biases(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """The part of each pair's list score that none of the user's items accounts for."""
-
-    @abstractmethod
-    def dense_scores(self, users: Users, items: pa.Table) -> np.ndarray:
-        """The list score of every user for every item."""
+        return self.scores(users, items).pairs(rows, columns)
 
     def check_columns(self, users: Sequence[str], items: Sequence[str]) -> None:
         """Raise KeyError unless tables with these columns have all that it reads."""
@@ -111,6 +113,10 @@ class Scorer(ABC):
     def knows(self, items: pa.Table) -> np.ndarray:
         """Which items it can score. An item file may have brought some that nobody has rated."""
         return items["count"].to_numpy() > 0
+
+    def learned_from(self, items: pa.Table) -> np.ndarray:
+        """Which items tell it something of a user who has them."""
+        return self.knows(items)
 
     def known_items(self, items: pa.Table) -> pa.Table:
         known = self.knows(items)
@@ -136,6 +142,11 @@ class Scorer(ABC):
         return False
 
     @property
+    def popularity_is_logarithm(self) -> bool:
+        """Whether the column that orders an unknown user's list is on the scale of a logarithm of counts."""
+        return False
+
+    @property
     def has_vectors(self) -> bool:
         return False
 
@@ -154,36 +165,45 @@ class AdditiveScorer(Scorer):
     """A scorer whose list scores are `Terms`. Such scorers can be blended, and their lists are exact."""
 
     @abstractmethod
+    def of_users(self, users: Users) -> Side: ...
+
+    @abstractmethod
+    def of_items(self, items: pa.Table) -> Side: ...
+
+    def paired(self, of_users: Side, of_items: Side) -> Terms:
+        return Terms(of_users, of_items, self.is_sparse)
+
     def terms(self, users: Users, items: pa.Table) -> Terms:
-        """The scores that lists are ordered by."""
+        return self.paired(self.of_users(users), self.of_items(items))
 
-    def selector(self, users: Users, rows: np.ndarray, top: int, keep_seen: bool) -> Selector:
-        return _ByTerms(self, users, Shortlist(rows, top), keep_seen)
+    def selector(self, users: Users, rows: np.ndarray, wanted: Wanted) -> Selector:
+        shortlist = Shortlist(rows, wanted.top, wanted.most_per_group)
+        return _ByTerms(self, self.of_users(users), shortlist, None if wanted.keep_seen else users.seen)
 
-    def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.terms(users, items).pairs(rows, columns)
-
-    def biases(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return self.terms(users, items).biases(rows, columns)
-
-    def dense_scores(self, users: Users, items: pa.Table) -> np.ndarray:
-        return self.terms(users, items).dense()
+    def audience(self, users: Users, items: pa.Table, wanted: Wanted) -> TopK:
+        return best_users(self.terms(users, items), users, items, wanted)
 
 
 @dataclass(frozen=True)
 class _ByTerms:
     scorer: AdditiveScorer
-    users: Users
+    users: Side
     shortlist: Shortlist
-    keep_seen: bool
+    seen: Block | None
 
-    def consider(self, tile: pa.Table, shown: pa.Table) -> None:
-        seen = None if self.keep_seen else self.users.seen
-        self.shortlist.consider(shown, partial(self.scorer.terms, self.users, tile), seen)
+    def consider(self, tile: Tile) -> None:
+        self.shortlist.consider(tile, self.scorer.paired(self.users, self.scorer.of_tile(tile)), self.seen)
 
     def finish(self) -> tuple[pa.Table, np.ndarray, np.ndarray]:
-        scores, keys = self.shortlist.finish()
-        return self.shortlist.items, scores, keys
+        return self.shortlist.finish()
+
+
+def best_users(terms: Terms, users: Users, items: pa.Table, wanted: Wanted) -> TopK:
+    """The search for a user's best items, with the two sides changing places. The keys are the users' rows."""
+    shortlist, tile = Shortlist(np.arange(len(items)), wanted.top), Tile.of(users.table.select(["id"]))
+    shortlist.consider(tile, terms.transposed(), None if wanted.keep_seen else users.holders_of(items))
+    shortlist.best.scores += terms.items.bias[:, None].astype(np.float32)
+    return shortlist.best
 
 
 def random_projection(block: Block) -> np.ndarray:

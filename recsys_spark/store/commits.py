@@ -28,7 +28,7 @@ def new_tables(root: StoragePath) -> Iterator[Lease]:
         _sweep(tables)
         end = tables.release  # where it is not clear, a later job decides
         with tidying(root):
-            if _tables_in_use(root) != tables.folder:
+            if tables_in_use(root) != tables.folder:
                 end = tables.discard
             elif _was_committed(tables.folder):
                 end = tables.keep
@@ -73,12 +73,12 @@ def _was_committed(folder: StoragePath) -> bool:
 
 
 def _is_unused(folder: StoragePath) -> bool:
-    in_use = _tables_in_use(folder.parent)
+    in_use = tables_in_use(folder.parent)
     # With model.json damaged or gone, tables that have a spare copy may be all that is left of the model.
     return folder != in_use if in_use else not (folder / MODEL_FILE).exists()
 
 
-def _tables_in_use(root: StoragePath) -> StoragePath | None:
+def tables_in_use(root: StoragePath) -> StoragePath | None:
     name = str(_storage(root).get("folder"))
     return root / name if MODEL_TABLES.fullmatch(name) else None
 

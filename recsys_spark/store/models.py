@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark.sql import SparkSession
 
@@ -23,6 +23,13 @@ from recsys_spark.store.storage import Storage, check_reached, locate
 
 FORMAT_VERSION = 2
 _FOOTER_BYTES = 1 << 15
+
+
+class Revision(NamedTuple):
+    """One state of a saved model."""
+
+    root: str
+    tables: str  # the name of their folder, which is new at every save
 
 
 def check_model_output(where: Storage | SparkSession, path: PathLike, overwrite: bool) -> None:
@@ -41,10 +48,12 @@ def write_model(
     *,
     overwrite: bool = False,
     files: Mapping[str, bytes] | None = None,
-) -> None:
+    based_on: Revision | None = None,
+) -> Revision:
     """Save a model. The manifest must be plain JSON, without the keys `format_version` and `storage`.
 
-    `files`, such as plots, go beside model.json. The model opens without them.
+    `files`, such as plots, go beside model.json. The model opens without them. A model that is `based_on`
+    the one in this place replaces only that revision of it, so that another job's update is never lost.
     """
     root = backend.path(path)
     check_model_output(backend, root, overwrite)
@@ -56,11 +65,20 @@ def write_model(
         text = json.dumps({"format_version": FORMAT_VERSION, **manifest, "storage": storage}, indent=2) + "\n"
         if not overwrite:
             check_output(backend, root, overwrite)  # another writer may have finished first
+        if (
+            based_on
+            and based_on.root == str(root)
+            and commits.tables_in_use(root) not in (None, root / based_on.tables)
+        ):
+            raise InputError(
+                f"Another job replaced {root.shown} during this update, so nothing was written. Run it again."
+            )
         commits.commit(lease, text, files or {})
+    return Revision(str(root), folder.name)
 
 
-def read_model(backend: Storage, path: PathLike) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The manifest, with its `format_version`, and the tables of a model or of a `run` folder."""
+def read_model(backend: Storage, path: PathLike) -> tuple[dict[str, Any], dict[str, Any], Revision]:
+    """The manifest, with its `format_version`, and the tables and the revision of a model or of a `run`'s."""
     given = backend.path(path)
     root = _model_root(given)
     if root is None and flags_in(given):
@@ -88,7 +106,7 @@ def read_model(backend: Storage, path: PathLike) -> tuple[dict[str, Any], dict[s
         raise
     except (KeyError, TypeError, AttributeError, ValueError):
         raise _damaged(root, f"{MODEL_FILE} does not describe its tables") from None
-    return manifest, tables
+    return manifest, tables, Revision(str(root), folder.name)
 
 
 @contextmanager
@@ -100,6 +118,12 @@ def reading_tables(model: PathLike) -> Iterator[None]:
         if is_corrupt_parquet(error):
             raise _damaged(model, "one of its Parquet files is corrupt") from None
         raise
+
+
+def model_folder(where: Storage | SparkSession, path: PathLike) -> StoragePath:
+    """The place of the model that `path` opens: itself, or the folder `model` of a `run`."""
+    given = locate(where, path)
+    return given / "model" if _model_root(given) == given / "model" else given
 
 
 def is_model(where: Storage | SparkSession, path: PathLike) -> bool:

@@ -28,7 +28,7 @@ from recsys_spark.report.charts import Chart
 from recsys_spark.report.model_sample import ModelSample, sample_model
 from recsys_spark.report.notebook import Evaluation
 from recsys_spark.report.page import Page
-from recsys_spark.scoring.fitted import check_top
+from recsys_spark.scoring.rules import check_top
 from recsys_spark.store.files import PathLike, StoragePath
 from recsys_spark.store.outputs import staged_folder
 
@@ -38,9 +38,11 @@ log = logging.getLogger(__name__)
 class Comparison:
     """Gathers the metrics of models, by their specs, over any number of folds."""
 
-    def __init__(self, items: Frame | None = None, names: Sequence[str] = ()) -> None:
+    def __init__(
+        self, items: Frame | None = None, names: Sequence[str] = (), user_info: TableLike | None = None
+    ) -> None:
         """`names` come first in the results, whatever the order of the work."""
-        self._items = items
+        self._items, self._user_info = items, user_info
         self._sums = defaultdict(MetricSums, {name: MetricSums() for name in names})
         self._holdout: Holdout | None = None
         self._half_life: float | None = None  # that the trending reference chose
@@ -54,7 +56,10 @@ class Comparison:
         items, criteria, began = self._items, holdout.criteria, perf_counter()
         if items is not None and not method.learns_from_items:
             items = _titles_only(items) if shown else None  # the rest would take time, and change no score
-        with method.judged_from(holdout.criteria.relevant_from).fit(holdout.train, items) as model:
+        user_info = None if name in (*holdout.simple_rules, BASELINE) else self._user_info
+        with method.judged_from(criteria.relevant_from).fit(
+            holdout.train, items, user_info=user_info
+        ) as model:
             self._sums[name] += MetricSums(pooled={"fit_seconds": (perf_counter() - began, 1)})
             self._score(name, holdout, partial(score_model, model.fitted))
             if name == TRENDING:
@@ -125,6 +130,7 @@ def evaluate(
     relevant_from: float | None = None,
     keep_seen: bool = False,
     items: TableLike | None = None,
+    user_info: TableLike | None = None,
     lists: Mapping[str, TableLike] | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -142,6 +148,7 @@ def evaluate(
         relevant_from: The least held-out value that is a hit. By default, everything but a dislike is.
         keep_seen: Whether lists may hold a user's own items, so that a repeat is a hit.
         items: A table with a row for each item, for titles and for content-based methods.
+        user_info: A table with a row of attributes for each user. The simple rules go without it.
         lists: Recommendations that were made elsewhere from `train`, by any names. Each is a table of user,
             item, and rank or score. They need `test`.
         out: A folder to write metrics.json and report.html to.
@@ -168,7 +175,7 @@ def evaluate(
         )
         width = max(method.width for method in [recommender(BASELINE), *methods.values()])
         ratings = stack.enter_context(RatingMatrix.pack(train, width=width))
-        comparison = Comparison(items, [*methods, *lists])
+        comparison = Comparison(items, [*methods, *lists], user_info)
         for fold in folds(ratings, test, how, Criteria(ratings.summary, top, relevant_from, keep_seen)):
             with fold as holdout:
                 for name, table in external.items():

@@ -19,7 +19,7 @@ from recsys_spark.fitting.specs import recommender
 from recsys_spark.ingest.frames import TableLike
 from recsys_spark.report.model_sample import sample_model
 from recsys_spark.report.notebook import Evaluation
-from recsys_spark.scoring.fitted import check_top
+from recsys_spark.scoring.rules import check_top
 from recsys_spark.store.files import PathLike
 from recsys_spark.store.outputs import staged_folder
 from recsys_spark.store.tables import write_table
@@ -65,6 +65,7 @@ def run(
     model: Recommender | str | None = None,
     *,
     items: TableLike | None = None,
+    user_info: TableLike | None = None,
     top: int = 10,
     split: str | None = None,
     seed: int = 0,
@@ -80,6 +81,7 @@ def run(
         out: The folder for model/, recommendations/, metrics.json and report.html, which appear all or none.
         model: The method, as an object or as a spec such as `"als:rank=32"`. None is the default method.
         items: A table with a row for each item, for titles and for content-based methods.
+        user_info: A table with a row of attributes for each user. Those who are not in the log get lists too.
         top: The length of each list.
         split: What to hold out, as for `evaluate`. By default it is the latest tenth of the rows.
         seed: The seed of a random split.
@@ -105,7 +107,7 @@ def run(
         staged_folder(backend_of(ratings), out, overwrite) as folder,
         RatingMatrix.pack(ratings, width=method.width) as matrix,
     ):
-        comparison, final = Comparison(items), method
+        comparison, final = Comparison(items, user_info=user_info), method
         try:
             for fold in folds(matrix, None, how, Criteria(matrix.summary, top, relevant_from, keep_seen)):
                 with fold as holdout:
@@ -124,7 +126,7 @@ def run(
             log.warning(metrics.verdict.headline)
         if bar is not None:
             _hold_to(bar, metrics, name)
-        with final.judged_from(relevant_from).fit(matrix, items) as fitted:
+        with final.judged_from(relevant_from).fit(matrix, items, user_info=user_info) as fitted:
             lists = fitted.recommend(top, keep_seen=keep_seen)
             log.info("Writing the model, the lists and the report")
             comparison.samples[name] = sample_model(fitted, top, keep_seen)

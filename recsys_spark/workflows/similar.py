@@ -9,9 +9,10 @@ from recsys_spark.blocks.decoding import Log
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.titles import titles_of
 from recsys_spark.engine.frames import backend_of
-from recsys_spark.ingest.frames import TableLike, items_frame, ratings_frame, vectors_frame
+from recsys_spark.ingest.frames import IdsLike, TableLike, items_frame, ratings_frame, vectors_frame
 from recsys_spark.neighbors.settings import ItemsOrUsers, SearchKeywords, SimilarSettings, check_of
-from recsys_spark.neighbors.similar import among_ratings, among_vectors
+from recsys_spark.neighbors.similar import Compared, among_vectors, neighbors_frame
+from recsys_spark.scoring.rules import Filter
 
 
 def similar(
@@ -19,6 +20,9 @@ def similar(
     top: int = 10,
     *,
     of: ItemsOrUsers = "items",
+    allow: IdsLike | None = None,
+    deny: IdsLike | None = None,
+    where: str | None = None,
     items: TableLike | None = None,
     **settings: Unpack[SearchKeywords],
 ) -> DataFrame:
@@ -28,11 +32,14 @@ def similar(
         ratings: A Spark or pandas DataFrame of `user, item[, rating]`.
         top: The number of neighbours of each id.
         of: Whether to compare `"items"` or `"users"`.
-        items: A table of `item, title`, which adds each neighbour's title.
+        allow: The only ids that may be neighbours, as a list or a table. Those of `deny` may not be.
+        where: A condition in Spark SQL that a neighbour's row of `items` must meet.
+        items: A table with a row for each `item`. Its `title` is added to each neighbour.
         **settings: How to compare and to search, by the keywords below.
 
     Keyword Args:
-        to: The one id to find neighbours of. By default every id gets a list.
+        to: The one id to find neighbours of; or a list of ids, such as a cart, which gets one list by the mean
+            similarity to them. By default every id gets a list.
         metric: `"cosine"`, `"pearson"`, `"damped-pearson"`, `"jaccard"` or `"euclidean"`. The default is
             `"damped-pearson"` where there are enough star ratings, and otherwise `"cosine"`.
         shrinkage: Each similarity is multiplied by overlap / (overlap + shrinkage), where the overlap is
@@ -57,8 +64,10 @@ def similar(
     if check_of(of) == "items":  # packed by item from the start, which saves transposing the matrix
         log = replace(log, batches=log.batches.renamed("item", "user", *log.batches.schema.names[2:]))
         titled = None if items is None else items_frame(items, backend_of(frame))
+    only = Filter.of(backend_of(frame), allow, deny, where, None, titled, "item" if of == "items" else "user")
     with RatingMatrix.pack(log, width=16) as matrix:
-        return among_ratings(matrix, "users", request, titles_of(titled, matrix.blocks))
+        compared, titles = Compared.of_ratings(matrix, "users", request), titles_of(titled, matrix.blocks)
+        return neighbors_frame(compared, request.to, titles, only.keeper("the log"))
 
 
 def similar_vectors(
@@ -66,6 +75,9 @@ def similar_vectors(
     top: int = 10,
     *,
     queries: TableLike | None = None,
+    allow: IdsLike | None = None,
+    deny: IdsLike | None = None,
+    where: str | None = None,
     items: TableLike | None = None,
     **settings: Unpack[SearchKeywords],
 ) -> DataFrame:
@@ -79,7 +91,9 @@ def similar_vectors(
         top: The number of neighbours of each id.
         queries: A second table of `id, vector`. Each of its rows gets a list of `vectors`, and may list the
             row that has its own id. By default the queries are `vectors`, and none lists itself.
-        items: A table of `item, title`, which adds each neighbour's title.
+        allow: The only ids that may be neighbours, as a list or a table. Those of `deny` may not be.
+        where: A condition in Spark SQL that a neighbour's row of `items` must meet.
+        items: A table with a row for each `item`. Its `title` is added to each neighbour.
         **settings: The keywords of `similar`, but for `min_count`. The default metric is `"cosine"`, and the
             default `min_overlap` is 0.
 
@@ -91,9 +105,7 @@ def similar_vectors(
     """
     request, frame = SimilarSettings(top=top, **settings), vectors_frame(vectors)
     backend = backend_of(frame)
-    return among_vectors(
-        frame,
-        None if queries is None else vectors_frame(queries, backend),
-        request,
-        None if items is None else items_frame(items, backend),
-    )
+    asking = None if queries is None else vectors_frame(queries, backend)
+    item_file = None if items is None else items_frame(items, backend)
+    only = Filter.of(backend, allow, deny, where, None, item_file)
+    return among_vectors(frame, asking, request, item_file, only.keeper("the vectors"))

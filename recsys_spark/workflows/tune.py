@@ -30,7 +30,7 @@ from recsys_spark.fitting.specs import recommender
 from recsys_spark.ingest.frames import TableLike
 from recsys_spark.report import charts
 from recsys_spark.report.notebook import Evaluation, paragraph
-from recsys_spark.scoring.fitted import check_top
+from recsys_spark.scoring.rules import check_top
 from recsys_spark.settings import unknown
 from recsys_spark.store.files import PathLike
 from recsys_spark.store.outputs import staged_folder

@@ -8,7 +8,7 @@ import recsys_spark as rs
 from recsys_spark.blocks.downsampling import downsampled
 from recsys_spark.kernels.ranks import lower_and_higher, order_in_rows
 from recsys_spark.kernels.sparse import Csr
-from recsys_spark.scoring.scorer import Users
+from recsys_spark.scoring.users import Users
 from tests.logs import log_of, random_matrix, rows_of_matrix
 
 MATRIX = random_matrix(0)

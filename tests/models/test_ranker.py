@@ -163,7 +163,7 @@ def test_a_dislike_counts_against_like_items(local, spec):
     rows += [("both", "c0", 5.0), ("both", "a0", 1.0), ("both", "a1", 1.0), ("one", "c0", 5.0)]
     with rs.recommender(spec).fit(log_of(local, [(*row[:2], row[2]) for row in rows])) as model:
         (users,), (items,) = model.fitted.users.collect(), model.fitted.items.collect()
-        scores = model.scorer.dense_scores(users, items)[users.table["id"].to_pylist().index("both")]
+        scores = model.scorer.scores(users, items).dense()[users.table["id"].to_pylist().index("both")]
     by_item = dict(zip(items["id"].to_pylist(), scores, strict=True))
     assert (
         np.mean([by_item[f"a{n}"] for n in range(2, 8)])

@@ -5,9 +5,9 @@ import pytest
 import recsys_spark as rs
 from recsys_spark.blocks.block import Block, Entries
 from recsys_spark.blocks.keyed import vectors
+from recsys_spark.scoring.chain import ListMaker
 from recsys_spark.scoring.factors import FactorScorer
-from recsys_spark.scoring.lists import ListMaker
-from recsys_spark.scoring.scorer import Users
+from recsys_spark.scoring.users import Users
 from tests.logs import lists_of, log_of
 
 ROWS = [("a", "x", 5.0), ("b", "x", 4.0), ("b", "y", 3.0), ("c", "x", 1.0), ("c", "y", 2.0), ("c", "z", 2.0)]

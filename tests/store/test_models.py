@@ -23,7 +23,7 @@ def save(backend, path, number, **options):
 
 def numbers(backend, path):
     """One number if the manifest and every table come from the same save."""
-    manifest, tables = read_model(backend, path)
+    manifest, tables, _ = read_model(backend, path)
     return {manifest["number"], *(table.collect()[0].id for table in tables.values())}
 
 

@@ -58,7 +58,7 @@ class Model:
 
     def read(self, job, path="/out"):
         try:
-            manifest, tables = read_model(job, path)
+            manifest, tables, _ = read_model(job, path)
         except InputError as error:
             assert re.search("is incomplete|is not a model", str(error))
             return None

@@ -4,7 +4,7 @@ from pydantic import Field
 
 import recsys_spark as rs
 from recsys_spark.cli.commands.holding_out import HoldingOut
-from recsys_spark.cli.job import MODEL_HELP, Location
+from recsys_spark.cli.job import MODEL_HELP, USER_INFO_HELP, Location
 from recsys_spark.cli.printing import print_metrics
 from recsys_spark.errors import InputError
 
@@ -19,6 +19,7 @@ class Evaluate(HoldingOut):
     arguments: ClassVar[tuple[str, ...]] = ("ratings",)
 
     out: Location = Field(description="The folder for metrics.json and report.html.")
+    user_info: Location | None = Field(None, description=USER_INFO_HELP)
     model: list[str] = Field([], description=f"{MODEL_HELP} May be repeated.")
     test: Location | None = Field(None, description="Held-out ratings, in place of a split.")
     lists: Location | None = Field(
@@ -41,6 +42,7 @@ class Evaluate(HoldingOut):
         train, items = self.read_ratings(spark, self.ratings), self.read_items(spark, self.items)
         test = self.read_ratings(spark, self.test, "test") if self.test else None
         lists = {"lists": read_lists(spark, self.lists, **self.side_options("lists"))} if self.lists else None
-        metrics = rs.evaluate(self.model, train, test, items=items, lists=lists, out=self.out, **self.shared)
+        files = {"items": items, "user_info": self.read_user_info(spark, self.user_info)}
+        metrics = rs.evaluate(self.model, train, test, lists=lists, out=self.out, **files, **self.shared)
         print_metrics(metrics)
         print(f"\n{metrics.verdict}\n\nWrote {self.out}")

@@ -5,7 +5,7 @@ from pydantic import Field
 
 import recsys_spark as rs
 from recsys_spark.cli.commands.holding_out import HoldingOut
-from recsys_spark.cli.job import MODEL_HELP, Location
+from recsys_spark.cli.job import MODEL_HELP, USER_INFO_HELP, Location
 from recsys_spark.cli.printing import print_first, print_metrics
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class Run(HoldingOut):
     out: Location = Field(
         description="The folder for model/, recommendations/, metrics.json and report.html."
     )
+    user_info: Location | None = Field(None, description=USER_INFO_HELP)
     model: str | None = Field(None, description=MODEL_HELP)
     fail_below: str | float | None = Field(
         None,
@@ -42,10 +43,9 @@ class Run(HoldingOut):
 
     def execute(self, spark: "SparkSession") -> None:
         ratings, items = self.read_ratings(spark, self.ratings), self.read_items(spark, self.items)
+        files = {"items": items, "user_info": self.read_user_info(spark, self.user_info)}
         try:
-            result = rs.run(
-                ratings, self.out, self.model, items=items, fail_below=self.fail_below, **self.shared
-            )
+            result = rs.run(ratings, self.out, self.model, fail_below=self.fail_below, **files, **self.shared)
         except rs.BelowTheBar as failure:
             print_metrics(failure.metrics, brief=True)
             raise click.ClickException(str(failure)) from None

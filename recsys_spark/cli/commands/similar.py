@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field
 
 import recsys_spark as rs
-from recsys_spark.cli.job import Job, Location
+from recsys_spark.cli.job import WHERE_HELP, Job, Location
 from recsys_spark.cli.printing import deliver
 from recsys_spark.errors import InputError
 from recsys_spark.neighbors.settings import ItemsOrUsers, SimilarSettings, Using
@@ -33,13 +33,18 @@ class Similar(Job, SimilarSettings):
     queries: Location | None = Field(
         None, description="A table of query vectors, whose neighbours among --vectors are wanted."
     )
-    items: Location | None = Field(None, description="An item file, for titles.")
+    items: Location | None = Field(None, description="An item file, for titles and --where.")
+    allow: Location | None = Field(None, description="A file of the only ids that may be neighbours.")
+    deny: Location | None = Field(None, description="A file of ids that may not be neighbours.")
+    where: str | None = Field(None, description=WHERE_HELP)
 
     def prepare(self) -> None:
         if (self.source is None) == (self.vectors is None):
             raise InputError("similar needs either a model or a rating log, or else --vectors.")
         if self.queries and not self.vectors:
             raise InputError("--queries goes with --vectors. For one id of a model or a log, pass --to.")
+        if self.where and self.of == "users":
+            raise InputError("--where is about items, and these lists are of users.")
         self.search()
 
     def execute(self, spark: "SparkSession") -> None:
@@ -49,7 +54,9 @@ class Similar(Job, SimilarSettings):
         from recsys_spark.store.models import is_model
 
         settings: dict[str, Any] = {name: getattr(self, name) for name in SimilarSettings.model_fields}
-        items = self.read_items(spark, self.items)
+        items, side = self.read_items(spark, self.items), self.of.removesuffix("s")
+        settings |= {rule: self.read_ids(spark, getattr(self, rule), side) for rule in ("allow", "deny")}
+        settings |= {"where": self.where} if self.where is not None else {}
         if self.source is None:
             vectors, queries = (
                 rs.read_vectors(spark, path, rejects=self.rejects(role), **self.reading) if path else None
