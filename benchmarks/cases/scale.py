@@ -44,6 +44,9 @@ class TextLog:
             named.write.parquet(str(self.path), mode="overwrite")
 
 
+TEN_MILLION = TextLog(200_000, 20_000, 10_000_000)
+
+
 def shuffled_bytes(spark: SparkSession) -> int:
     """All that the session has written to shuffles so far."""
     context: Any = spark.sparkContext._jsc.sc()
@@ -101,7 +104,7 @@ def _main_job_case(log: TextLog) -> Case:
 
 
 CASES = {
-    "run-10m": _main_job_case(TextLog(200_000, 20_000, 10_000_000)),
+    "run-10m": _main_job_case(TEN_MILLION),
     "run-100m": _main_job_case(TextLog(2_000_000, 200_000, 100_000_000)),
     "als-32-blocks": Case(
         f"ALS in {MANY_BLOCKS} blocks, rank 64, 10 iterations",

@@ -72,12 +72,17 @@ def vectors(matrix: np.ndarray) -> pa.Array:
 
 def matrix_of(column: pa.ChunkedArray, width: int) -> np.ndarray:
     """A column of `vectors` as a read-only matrix, with zeros for a null."""
-    known = _whole(column).flatten().to_numpy().reshape(len(column) - column.null_count, width)
+    known = flattened(column).reshape(len(column) - column.null_count, width)
     if not column.null_count:
         return known
     matrix = np.zeros((len(column), width), np.float32)
     matrix[column.is_valid().to_numpy()] = known
     return matrix
+
+
+def flattened(column: pa.ChunkedArray) -> np.ndarray:
+    """The numbers in a column of lists, one list after another, read-only."""
+    return _whole(column).flatten().to_numpy()
 
 
 def numbers_of(table: pa.Table, name: str, default: float = 0) -> np.ndarray:

@@ -4,9 +4,7 @@
 def load_engine(_: object) -> None:
     from importlib import import_module
 
-    import pyarrow as pa
-
-    from recsys_spark.blocks import ids
+    from recsys_spark.kernels.packing import load_numba
 
     import_module("recsys_spark.ingest.ratings")
-    ids.hashes(pa.array(["the first kernel to run also sets Numba up"]))
+    load_numba()

@@ -4,6 +4,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -11,13 +12,14 @@ import pyarrow as pa
 from recsys_spark.store.files import PathLike, StoragePath
 
 BLOCK_NUMBER = 0  # the tag of the value that every program is given with its block's data
+_tags = count(secrets.randbits(63) + 1)
 
 Metadata = Mapping[str, Mapping[str, Any]]  # plain JSON for some columns of a frame, by their names
 
 
 def new_tag() -> int:
     """A name for one distributed value."""
-    return secrets.randbits(64) | 1
+    return next(_tags)
 
 
 def no_report(_: object) -> None:

@@ -112,7 +112,9 @@ class Composite(Recommender):
             view = replace(folding, scorer=scorer, own=own, others=others, needed=needed)
             return self.parts[number]._fold(view).map(partial(as_part, part=number))
 
-        first, *rest = map(of_part, range(len(scorers)))
+        first, *rest = map(
+            of_part, folding.scorer.listing_parts if folding.for_lists else range(len(scorers))
+        )
         return first.map(lambda *parts: {name: part[name] for part in parts for name in part}, *rest)
 
     def _recount(self, scorer: Scorer, ratings: RatingMatrix) -> Fit | None:

@@ -38,6 +38,7 @@ class Folding:
     fitted: Callable[[], Sharded[Block]]  # gives the ratings so far, by user
     scorer: Scorer
     summary: Summary  # of the ratings that the model was fitted on
+    for_lists: bool = False  # whether the columns that only predict ratings may be left out
     sums: dict[Any, Any] = field(default_factory=dict)  # those of `summed`, which an open model keeps
 
     def weighted(self, weigh: Callable[[Block], np.ndarray] | None) -> "Folding":

@@ -45,12 +45,18 @@ _CHARTS = "likes", "likes_fast", "likes_fastest"
 _LEAST_LEAD, _LEADING_WEIGHT = 1.015, 100
 
 
-def prior_network(optional: Collection[str] = ()) -> Network:
-    """A user's own features are the same for all of their candidates, so only hidden units can use them."""
+def prior_network(timed: bool, optional: Collection[str] = ()) -> Network:
+    """A user's own features are the same for all of their candidates, so their linear weights change no list.
+
+    One is set to add the logarithm of how much the user does, which makes scores comparable across an audience.
+    """
     prior = _PRIOR | {name: weights for name, weights in _OPTIONAL.items() if name in optional}
     linear, cold_linear, _ = zip(*prior.values(), strict=True)
-    none = (0,) * len(USER_FEATURES)
-    return Network(features=(*prior, *USER_FEATURES), linear=linear + none, cold_linear=cold_linear + none)
+    activity = {"recent_likes": 1} if timed else {"activity": 3}
+    own = tuple(activity.get(name, 0) for name in USER_FEATURES)
+    return Network(
+        features=(*prior, *USER_FEATURES), linear=linear + own, cold_linear=cold_linear + (0,) * len(own)
+    )
 
 
 def learned_network(
@@ -65,6 +71,7 @@ def learned_network(
     if len(warm.lengths) < _LISTS_FOR_HIDDEN_UNITS:
         return network
     direct, hidden, biases, output = fit_network(warm, seed)
+    direct[-len(USER_FEATURES) :] = linear[-len(USER_FEATURES) :]
     network = replace(
         network,
         linear=_numbers(linear + _HIDDEN_SHARE * (direct - linear)),

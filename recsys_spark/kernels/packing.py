@@ -28,6 +28,11 @@ def count_keys(keys: np.ndarray, size: int) -> np.ndarray:
     return counts
 
 
+def load_numba() -> None:
+    """Numba takes a second to load with the first kernel, which a caller can spend on something else."""
+    count_keys(np.zeros(1, np.int32), 1)
+
+
 @kernel
 def add_by_key(keys: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     for at in range(len(keys)):

@@ -1,6 +1,6 @@
 """A compressed sparse row matrix, as the kernels take it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,13 @@ class Csr:
     @property
     def rows(self) -> np.ndarray:
         """The row of each entry."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.counts)
+        return np.arange(len(self), dtype=np.int32).repeat(self.counts)
 
     def span(self, row: int) -> slice:
         return slice(self.indptr[row], self.indptr[row + 1])
 
     def with_values(self, values: np.ndarray) -> "Csr":
-        return replace(self, values=values)
+        return Csr(self.indptr, self.indices, values, self.width, self.weights)
 
     def where(self, keep: np.ndarray) -> "Csr":
         """The same shape with only the entries that the mask keeps."""
@@ -61,8 +61,9 @@ class Csr:
 
     def renumbered(self, columns: np.ndarray, width: int) -> "Csr":
         """Column c becomes `columns[c]`, or is dropped where that is -1."""
-        moved = replace(self, indices=take(columns, self.indices), width=width)
-        return moved if columns.min(initial=0) >= 0 else moved.where(moved.indices >= 0)
+        moved = Csr(self.indptr, take(columns, self.indices), self.values, width, self.weights)
+        drops = min(columns, moved.indices, key=len).min(initial=0) < 0
+        return moved.where(moved.indices >= 0) if drops else moved
 
     def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """The first entry in each of these cells, or -1 where there is none. Each row must be sorted."""
@@ -76,7 +77,9 @@ class Csr:
         return values if self.weights is None else values * self.weights
 
     def row_sums(self) -> np.ndarray:
-        return np.diff(np.append(0, np.cumsum(self.values, dtype=np.float64))[self.indptr])
+        totals = np.zeros(len(self.values) + 1)
+        self.values.cumsum(dtype=np.float64, out=totals[1:])
+        return totals[self.indptr[1:]] - totals[self.indptr[:-1]]
 
     def column_sums(self) -> np.ndarray:
         sums = np.zeros(self.width)

@@ -205,7 +205,7 @@ class _Sources:
     @property
     def prior(self) -> Network:
         optional = ["content", UNRATED] * bool(self.files.profiles) + [SEGMENT] * bool(self.files.user_file)
-        return prior_network(optional)
+        return prior_network(self.timed, optional)
 
     @property
     def retrievers(self) -> list[Retriever]:

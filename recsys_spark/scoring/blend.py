@@ -26,15 +26,24 @@ class BlendScorer(CompositeScorer, AdditiveScorer):
         """Each part that counts: its number, its weight, and its view of the tables."""
         return ((n, weight, *self.view(n, users, items)) for n, weight in enumerate(weights) if weight)
 
+    @property
+    def listing_parts(self) -> list[int]:
+        return [number for number, weight in enumerate(self.list_weights) if weight]
+
     def of_users(self, users: Users) -> Side:
-        return _summed([(w, self.parts[n].of_users(users_of(users, n))) for n, w in self._listing])
+        return self._summed({n: self.parts[n].of_users(users_of(users, n)) for n in self.listing_parts})
 
     def of_items(self, items: pa.Table) -> Side:
-        return _summed([(w, self.parts[n].of_items(part_of(items, n)).scaled(w)) for n, w in self._listing])
+        sides = {n: self.parts[n].of_items(part_of(items, n)) for n in self.listing_parts}
+        return self._summed({n: side.scaled(self.list_weights[n]) for n, side in sides.items()})
 
-    @property
-    def _listing(self) -> list[tuple[int, float]]:
-        return [(number, weight) for number, weight in enumerate(self.list_weights) if weight]
+    def _summed(self, sides: dict[int, Side]) -> Side:
+        """The parts' factors and sparse weights side by side, and the weighted sum of their biases."""
+        return Side(
+            np.hstack([side.factors for side in sides.values()]),
+            np.sum([self.list_weights[n] * side.bias for n, side in sides.items()], axis=0),
+            tuple(each for side in sides.values() for each in side.weights),
+        )
 
     def predict(self, users: Users, items: pa.Table, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         total = np.full(len(rows), self.intercept)
@@ -61,12 +70,3 @@ class BlendScorer(CompositeScorer, AdditiveScorer):
         return any(
             part.predicts_from_history for part, w in zip(self.parts, self.rating_weights, strict=True) if w
         )
-
-
-def _summed(sides: list[tuple[float, Side]]) -> Side:
-    """The parts' factors and sparse weights side by side, and the weighted sum of their biases."""
-    return Side(
-        np.hstack([side.factors for _, side in sides]),
-        np.sum([weight * side.bias for weight, side in sides], axis=0),
-        tuple(each for _, side in sides for each in side.weights),
-    )

@@ -3,7 +3,6 @@
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.blocks import ids
 from recsys_spark.blocks.block import Block
 from recsys_spark.scoring.scorer import Scorer, Wanted
 from recsys_spark.scoring.shortlist import Shortlist
@@ -18,9 +17,10 @@ class AmongCandidates:
         self, scorer: Scorer, users: Users, rows: np.ndarray, wanted: Wanted, candidates: Block
     ) -> None:
         if not wanted.keep_seen:
-            cells, seen = candidates.cells, users.seen
-            columns = ids.positions(candidates.column_ids, seen.column_ids)[cells.indices]
-            candidates = candidates.masked(seen.cells.find(rows[cells.rows], columns) < 0)
+            seen = users.seen.cells_over(candidates.column_ids).take_rows(rows)
+            is_new = np.ones(candidates.size + 1, bool)
+            is_new[candidates.cells.find(seen.rows, seen.indices)] = False
+            candidates = candidates.masked(is_new[:-1])
         self._scorer, self._users, self._candidates = scorer, scorer.of_users(users), candidates
         self._shortlist = Shortlist(rows, wanted.top, wanted.most_per_group)
 

@@ -1,5 +1,7 @@
 """What the scorers that combine other scorers share. Each part keeps its columns under a prefix of its own."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -51,6 +53,11 @@ class CompositeScorer(Scorer):
                 for side in sides
             )
         )
+
+    @property
+    @abstractmethod
+    def listing_parts(self) -> Sequence[int]:
+        """The numbers of the parts that count in its lists."""
 
     def view(self, part: int, users: Users, items: pa.Table) -> tuple[Users, pa.Table]:
         """The tables as one part knows them."""

@@ -83,7 +83,9 @@ class PairFeatures:
         self, network: Network, retrievers: Sequence[Retriever], users: Features, items: Features
     ) -> None:
         self._network, self._retrievers, self._users, self._items = network, retrievers, users, items
-        self.terms = {name: Terms(side, items.sides[name]) for name, side in users.sides.items()}
+        self.terms = {
+            name: Terms(side, items.sides[name], side.is_sparse) for name, side in users.sides.items()
+        }
 
     def source_scores(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A row of scores for each of `terms`. The pairs of one user lie together."""

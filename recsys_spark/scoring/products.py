@@ -100,9 +100,11 @@ class OwnItems(AdditiveScorer):
         return True
 
     def of_users(self, users: Users) -> Side:
-        scores = users.table[OWN_SCORES].combine_chunks().flatten().to_numpy()
+        scores = keyed.flattened(users.table.column(OWN_SCORES))
         assert len(scores) == users.history.size
-        return Side.of_weights(Weights.of(users.history.with_values(scores.copy())))
+        return Side.of_weights(
+            Weights(users.history.cells.with_values(scores.copy()), users.history.column_ids)
+        )
 
     def of_items(self, items: pa.Table) -> Side:
         return Side.of_weights(Weights(Csr.identity(len(items)), keyed.ids_of(items)))

@@ -1,7 +1,7 @@
 """The scorer of a two-stage recommender: sources propose candidates, and a network orders them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -64,6 +64,10 @@ class RankerScorer(CompositeScorer):
         return not self.predicts_ratings
 
     @property
+    def listing_parts(self) -> Sequence[int]:
+        return range(len(self.retrievers))
+
+    @property
     def popularity_is_logarithm(self) -> bool:
         return True
 
@@ -79,8 +83,10 @@ class RankerScorer(CompositeScorer):
         sides = {
             each.feature: self.parts[n].of_users(users_of(users, n)) for n, each in enumerate(self.retrievers)
         }
-        scales = [each.scales(sides[each.feature]) for each in self.retrievers]
-        sides[OWN] = Side.of_weights(Weights.of(users.history.with_values(np.ones(users.history.size))))
+        scales, cells = [each.scales(sides[each.feature]) for each in self.retrievers], users.history.cells
+        sides[OWN] = Side.of_weights(
+            Weights(cells.with_values(np.ones_like(cells.values)), users.history.column_ids)
+        )
         if self.segments:
             sides[SEGMENT] = users.in_segments(self.segments)
         return Features(own_features(users.table, self.network.features, USER_FEATURES), sides, scales)
@@ -187,8 +193,9 @@ class Candidates:
 
     def _by_part(self, number: int, shortlist: Shortlist, tile: Tile, features: PairFeatures) -> None:
         part, name = self._scorer.parts[number], self._scorer.retrievers[number].feature
-        seen = None if isinstance(part, OwnItems) else self._seen
-        shortlist.consider(tile, replace(features.terms[name], sparse=part.is_sparse), seen, name)
+        shortlist.consider(
+            tile, features.terms[name], None if isinstance(part, OwnItems) else self._seen, name
+        )
 
     def _by_trend(self, number: int, shortlist: Shortlist, tile: Tile, features: PairFeatures) -> None:
         """By a factor model's scores, with more weight on the items that are trending."""

@@ -101,8 +101,9 @@ class _Queries:
     def __init__(self, terms: Terms, rows: np.ndarray) -> None:
         self.rows, self.is_sparse, factors, known = rows, terms.sparse, terms.users.factors, rows >= 0
         self.factors = np.zeros((len(rows), factors.shape[1] + 1), np.float32)
-        self.factors[known, :-1] = factors[rows[known]]
-        self.norms = _norms(self.factors)
+        if factors.shape[1]:
+            self.factors[known, :-1] = factors[rows[known]]
+        self.norms = _norms(self.factors) if factors.shape[1] else self.factors[:, 0].copy()
         self.factors[:, -1] = 1
         if terms.products:
             self.weights = _side_by_side([product.users for product in terms.products])

@@ -54,22 +54,25 @@ class Side:
         rows = len(weights.cells)
         return cls(np.empty((rows, 0), np.float32), np.zeros(rows), (weights,))
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it has only sparse weights."""
+        return not self.factors.shape[1] and bool(self.weights)
+
     @cached_property
     def padded(self) -> np.ndarray:
         return pad(self.factors)
 
     def scaled(self, scales: np.ndarray | float) -> "Side":
         """The side whose products are these multiples of this one's, row by row. The biases stay."""
-        scales = np.broadcast_to(np.asarray(scales, np.float32), self.bias.shape)
+        scales = np.full(len(self.bias), scales, np.float32)
         return Side(
             self.factors * scales[:, None], self.bias, tuple(each.scaled(scales) for each in self.weights)
         )
 
     def bias_of(self, rows: np.ndarray) -> np.ndarray:
         """The biases of these rows, where -1 is an unknown id."""
-        if not len(self.bias):
-            return np.full(len(rows), self.unknown_bias)
-        return np.where(rows < 0, self.unknown_bias, self.bias[rows])
+        return np.concatenate([self.bias, [self.unknown_bias]])[rows]
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ from typing_extensions import Unpack
 
 from recsys_spark.blocks import ids
 from recsys_spark.engine.in_process import InProcess
-from recsys_spark.engine.plan import Sharded
+from recsys_spark.engine.plan import Sharded, meanwhile
 from recsys_spark.errors import InputError, option
 from recsys_spark.fitting.loading import SavedModel
 from recsys_spark.fitting.visitors import NEW_USER
 from recsys_spark.ingest.frames import items_frame
+from recsys_spark.kernels.packing import load_numba
 from recsys_spark.neighbors.settings import SearchKeywords, Using
 from recsys_spark.scoring.chain import ListMaker
 from recsys_spark.scoring.fitted import Fitted
@@ -50,7 +51,8 @@ def open_model(path: PathLike, items: pd.DataFrame | None = None) -> "OpenModel"
         >>> model = rs.open_model("out/nightly")
         >>> [each.item for each in model.recommend(user="u1", top=5)]
     """
-    return OpenModel(SavedModel.at(InProcess(fixed_blocks=1, shares_memory=True), path), items)
+    with meanwhile(load_numba):
+        return OpenModel(SavedModel.at(InProcess(fixed_blocks=1, shares_memory=True), path), items)
 
 
 class OpenModel:

@@ -29,17 +29,18 @@ _VISITOR = pa.array([NEW_USER])
 class People:
     def __init__(self, saved: SavedModel) -> None:
         layout, kind = saved.layout, saved.manifest.data.kind
-        with reading_tables(saved.path):
-            (blocks,), unrated = saved.events().collect(), saved.unrated()
-        self._history = _stacked([block.merged(layout.repeats) for block in blocks])
-        self._unrated = unrated.collect()[0] if unrated else None
 
         def ratings() -> RatingMatrix:
-            return RatingMatrix(self._single(self._history.take_rows(self._rows)), layout, kind)
+            block = self._history.take_rows(self._rows)
+            return RatingMatrix(self._single(block.where(np.ones(block.size, bool))), layout, kind)
 
         self.model = saved.loaded(ratings, lazy=True)
         (tables,), user_file = self.model.tables.collect(), self.model.inputs.user_file
         self._table, self.items = tables.users, Tile.of(tables.items)
+        with reading_tables(saved.path):
+            (blocks,), unrated = saved.events().collect(), saved.unrated()
+        self._history = _stacked([block.merged(layout.repeats) for block in blocks], self.items.index.ids)
+        self._unrated = unrated.collect()[0] if unrated else None
         self._index = ids.Index(keyed.ids_of(tables.users))
         self._rows = ids.positions(self._index.ids, self._history.row_ids)
         self._nobody = Users(tables.users.slice(0, 0), self._history.take_rows(self._rows[:0]))
@@ -68,11 +69,11 @@ class People:
         asked = pa.array([name]) if row is None else users.history.row_ids
         return self._with_segments(users, name, asked, attributes), asked
 
-    def visitor(self, history: Sequence[Any], attributes: Attributes) -> tuple[Users, pa.Array]:
+    def visitor(self, liked: Sequence[Any], attributes: Attributes) -> tuple[Users, pa.Array]:
         """A visitor is folded in by the method's own plan, which runs on this one row."""
         model, places = self.model, self.items.index.places
         rows = np.array(
-            [places[item] for item in without_repeats(ids.as_texts(history)) if item in places], int
+            [places[item] for item in without_repeats(ids.as_texts(liked)) if item in places], int
         )
         if not len(rows):
             return self.user(NEW_USER, attributes)
@@ -83,10 +84,20 @@ class People:
         own, everything, method = self._single(items), self._single(self.items.table), model.trained.method
         tables = everything.map(scorer.known_items), own.map(scorer.known_items), self._single(self._table)
         folding = Folding(
-            True, self._single(block), *tables, lambda: model.ratings.by_user, scorer, summary, self._sums
+            True,
+            self._single(block),
+            *tables,
+            lambda: model.ratings.by_user,
+            scorer,
+            summary,
+            for_lists=True,
+            sums=self._sums,
         )
         (table,) = changed_users(folding, method._fold, own if method.personal else None).collect()
-        return self._with_segments(Users(table, block), NEW_USER, _VISITOR, attributes), _VISITOR
+        # Over all of the items, like every other history, so that no scorer has to look its columns up.
+        cells = cells.renumbered(rows[order].astype(np.int32), len(self.items))
+        history = Block(_VISITOR, self.items.index.ids, cells, block.times)
+        return self._with_segments(Users(table, history), NEW_USER, _VISITOR, attributes), _VISITOR
 
     def _with_segments(self, users: Users, name: str, asked: pa.Array, attributes: Attributes) -> Users:
         user_file = self.model.inputs.user_file
@@ -110,9 +121,9 @@ class People:
         return Sharded.single(self.model.tables.backend, value)
 
 
-def _stacked(blocks: list[Block]) -> Block:
+def _stacked(blocks: list[Block], column_ids: pa.Array) -> Block:
     """The rows of all the blocks, one after another, over the same columns."""
-    column_ids, places = ids.union([block.column_ids for block in blocks])
+    places = [ids.positions(block.column_ids, column_ids) for block in blocks]
     cells = Csr(
         starts_of(np.concatenate([block.cells.counts for block in blocks])),
         np.concatenate([take(own, block.cells.indices) for own, block in zip(places, blocks, strict=True)]),
