@@ -31,7 +31,8 @@ _SLOW_IMPORTS = "pandas", "recsys_spark.workflows.run"
 def execute(job: Job, settings: dict[str, str], verbose: bool) -> None:
     if not remote_address(settings) and are_small(job.inputs):
         settings = QUICK_COMPILER | settings
-    started = session(f"recsys-spark {job.name}", settings, verbose, _SLOW_IMPORTS, load_engine)
+    name = f"recsys-spark {job.name}"
+    started = session(name, settings, verbose=verbose, meanwhile=_SLOW_IMPORTS, warm_up=load_engine)
     with (
         reported_briefly(verbose),
         progress_shown(),

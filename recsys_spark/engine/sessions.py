@@ -1,6 +1,6 @@
 """A session of whichever kind is asked for: Spark Connect where a server is named, and otherwise classic."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from recsys_spark.engine.classic import resources
 from recsys_spark.engine.classic import session as classic
 from recsys_spark.engine.connect import server
-from recsys_spark.engine.connect.session import REMOTE, connect, remote_address
+from recsys_spark.engine.connect.session import REMOTE, connect, remote_address, stopping
 from recsys_spark.store.connect import is_connect
 
 
@@ -19,23 +19,14 @@ def start(name: str, settings: dict[str, str]) -> SparkSession:
 
 
 @contextmanager
-def session(
-    name: str,
-    settings: dict[str, str],
-    verbose: bool = False,
-    meanwhile: Sequence[str] = (),
-    warm_up: Callable[[Any], None] | None = None,
-) -> Iterator[SparkSession]:
-    """The running session, unless `settings` name a server; otherwise a new one, stopped at the end.
-
-    The last three arguments are for a classic session's start.
-    """
+def session(name: str, settings: dict[str, str], **for_classic: Any) -> Iterator[SparkSession]:
+    """The running session, unless `settings` name a server; otherwise a new one, stopped at the end."""
     address = remote_address(settings)
     if address and (REMOTE in settings or not SparkSession.getActiveSession()):
-        with connect(address, name, settings) as spark:
+        with stopping(connect(address, name, settings)) as spark:
             yield spark
     else:
-        with classic.session(name, settings, verbose, meanwhile, warm_up) as spark:
+        with classic.session(name, settings, **for_classic) as spark:
             yield spark
 
 

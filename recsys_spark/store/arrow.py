@@ -10,7 +10,7 @@ from contextlib import suppress
 from pyarrow import fs
 
 from recsys_spark.store.failures import explained
-from recsys_spark.store.files import PathLike, StoragePath, expanded, split_uri
+from recsys_spark.store.files import PathLike, StoragePath, Version, expanded, split_uri
 from recsys_spark.store.globs import matching_paths
 
 
@@ -33,21 +33,11 @@ class ArrowFileSystem:
     def is_dir(self, uri: str) -> bool:
         return self._type(uri) == fs.FileType.Directory
 
-    def size(self, uri: str) -> int:
-        with self._fs.open_input_file(self._path(uri)) as file:
-            return file.size()
-
-    def modified(self, uri: str) -> float:
+    def version(self, uri: str) -> Version:
         info = self._fs.get_file_info(self._path(uri))
         if info.type == fs.FileType.NotFound:
             raise FileNotFoundError(errno.ENOENT, uri)
-        return (info.mtime_ns or 0) / 1e9
-
-    def version(self, uri: str) -> tuple[int, int]:
-        info = self._fs.get_file_info(self._path(uri))
-        if info.size is None:
-            raise FileNotFoundError(errno.ENOENT, uri)
-        return info.size, info.mtime_ns or 0
+        return Version(info.size or 0, (info.mtime_ns or 0) / 1e9)
 
     def matches(self, pattern: str) -> list[str]:
         origin, path = split_uri(pattern)

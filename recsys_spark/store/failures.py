@@ -63,14 +63,12 @@ def explained(action: str, path: str, options: Sequence[str] = ()) -> Iterator[N
         with reporting_full_disk(path):
             yield
     except (Py4JJavaError, PySparkException) as error:
-        causes = _causes(error)
-        story = "\n".join(causes)
+        story = "\n".join(_causes(error))
         refused = isinstance(error, AnalysisException | IllegalArgumentException)
         if not refused and not _ABOUT_THE_SOURCE.search(story):
             raise
-        cause = re.sub(r"^([\w.$]+(Exception|Error): )+", "", causes[-1])
         advice = [line for sign, line in _ADVICE.items() if sign in story]
-        raise InputError("\n".join([problem(cause), *advice])) from None
+        raise InputError("\n".join([problem(root_cause(error)), *advice])) from None
     except (ConnectionError, MemoryError, FullDiskError):  # the call is not at fault
         raise
     except (OSError, ArrowException) as error:
@@ -85,6 +83,10 @@ def is_corrupt_parquet(error: Exception) -> bool:
     return isinstance(error, OSError | ArrowException) and not isinstance(
         error, ConnectionError | MemoryError
     )
+
+
+def root_cause(error: Exception) -> str:
+    return re.sub(r"^([\w.$]+(Exception|Error): )+", "", _causes(error)[-1])
 
 
 def _causes(error: Exception) -> list[str]:

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from recsys_spark.errors import InputError
 from recsys_spark.store.failures import explained
@@ -15,6 +15,13 @@ from recsys_spark.store.redaction import redact
 FLAG_NAME = re.compile(r"part-INCOMPLETE-being-replaced-([0-9a-f]{16})\.parquet")
 
 
+class Version(NamedTuple):
+    """What tells a file from an earlier or a later one of the same name."""
+
+    size: int
+    modified: float  # in seconds since 1970, or 0 where the store keeps no time
+
+
 class FileSystem(Protocol):
     """Files by their full URI, which is written as Hadoop writes it: `file:/a b`, with nothing escaped."""
 
@@ -22,13 +29,7 @@ class FileSystem(Protocol):
 
     def is_dir(self, uri: str) -> bool: ...
 
-    def size(self, uri: str) -> int: ...
-
-    def modified(self, uri: str) -> float:
-        """The time of the last change in seconds since 1970, or 0 where the store keeps none."""
-
-    def version(self, uri: str) -> tuple[int, int]:
-        """A file's size and the time of its last change, in any unit."""
+    def version(self, uri: str) -> Version: ...
 
     def matches(self, pattern: str) -> list[str]:
         """The URIs that a glob matches, by the rules of Spark's readers."""
@@ -112,15 +113,12 @@ class StoragePath:
             return self.file_system.is_dir(self.uri)
 
     def size(self) -> int:
-        with explained("open", self.shown):
-            return self.file_system.size(self.uri)
+        return self.version().size
 
     def modified(self) -> float:
-        with explained("open", self.shown):
-            return self.file_system.modified(self.uri)
+        return self.version().modified
 
-    def version(self) -> tuple[int, int]:
-        """A file's size and the time of its last change."""
+    def version(self) -> Version:
         with explained("open", self.shown):
             return self.file_system.version(self.uri)
 
@@ -166,7 +164,7 @@ class StoragePath:
             try:
                 self.file_system.rename(self.uri, target.uri)
             except FileExistsError:
-                self.file_system.size(self.uri)  # fails, with the target intact, if there is nothing to move
+                self.file_system.version(self.uri)  # fails, with the target intact, if the file is gone
                 self.file_system.delete(target.uri)
                 self.file_system.rename(self.uri, target.uri)
 

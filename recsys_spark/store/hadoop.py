@@ -9,7 +9,7 @@ from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.sql import SparkSession
 
 from recsys_spark.store.failures import explained
-from recsys_spark.store.files import PathLike, StoragePath, expanded
+from recsys_spark.store.files import PathLike, StoragePath, Version, expanded
 
 
 class HadoopFileSystem:
@@ -43,15 +43,9 @@ class HadoopFileSystem:
     def is_dir(self, uri: str) -> bool:
         return self._fs.isDirectory(self._path(uri))
 
-    def size(self, uri: str) -> int:
-        return self._fs.getFileStatus(self._path(uri)).getLen()
-
-    def modified(self, uri: str) -> float:
-        return self._fs.getFileStatus(self._path(uri)).getModificationTime() / 1000
-
-    def version(self, uri: str) -> tuple[int, int]:
+    def version(self, uri: str) -> Version:
         status = self._fs.getFileStatus(self._path(uri))
-        return status.getLen(), status.getModificationTime()
+        return Version(status.getLen(), status.getModificationTime() / 1000)
 
     def children(self, uri: str) -> list[str]:
         paths = self._hadoop.fs.FileUtil.stat2Paths(self._fs.listStatus(self._path(uri)))
@@ -67,7 +61,7 @@ class HadoopFileSystem:
 
     def tail(self, uri: str, size: int) -> bytes:
         with closing(self._fs.open(self._path(uri))) as stream:
-            stream.seek(max(self.size(uri) - size, 0))
+            stream.seek(max(self.version(uri).size - size, 0))
             return self._bytes_of(stream)
 
     def read(self, uri: str) -> bytes:

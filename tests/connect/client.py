@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from recsys_spark.engine.connect.session import connect
+from recsys_spark.engine.connect.session import connect, stopping
 
 
 @contextmanager
@@ -17,5 +17,5 @@ def client_of(address):
         patch.setenv("PATH", os.pathsep.join(folders))
         patch.delenv("JAVA_HOME", raising=False)
         patch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")  # PySpark sets it too, and would leave it set
-        with connect(address, "tests", {}) as session:
+        with stopping(connect(address, "tests", {})) as session:
             yield session

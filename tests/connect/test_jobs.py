@@ -18,6 +18,8 @@ from tests.connect.client import client_of
 
 def run_every_job(folder):
     for job, arguments in calls(folder):
+        if "--out" not in arguments:  # there is then no other place for checkpoints, if the server keeps none
+            arguments += ["--work-dir", str(folder)]
         with pytest.raises(SystemExit) as ended:
             main([job.stem, *(word.replace("rowmatrix", "krylov") for word in arguments)])
         assert not ended.value.code, job.stem

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from recsys_spark.engine.in_process import InProcess
-from recsys_spark.store.files import StoragePath, split_uri
+from recsys_spark.store.files import StoragePath, Version, split_uri
 
 
 @dataclass
@@ -37,13 +37,11 @@ class Store:
     def is_dir(self, uri):
         return self._looked_up(uri) in self.folders
 
-    def size(self, uri):
-        return len(self.read(uri))
-
-    def modified(self, uri):
+    def version(self, uri):
         if not self.exists(uri):
             raise FileNotFoundError(errno.ENOENT, uri)
-        return self.times.get(split_uri(uri)[1], 0)
+        path = split_uri(uri)[1]
+        return Version(len(self.files.get(path, b"")), self.times.get(path, 0))
 
     def children(self, uri):
         if (path := self._looked_up(uri)) not in self.folders:

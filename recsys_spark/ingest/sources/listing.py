@@ -13,7 +13,7 @@ from recsys_spark.errors import InputError, option
 from recsys_spark.ingest.options import ReadOptions
 from recsys_spark.ingest.raw import FILE, Column
 from recsys_spark.store.connect import check_on_server, needed_by_both
-from recsys_spark.store.files import StoragePath, data_files, is_hidden
+from recsys_spark.store.files import StoragePath, Version, data_files, is_hidden
 from recsys_spark.store.redaction import redact
 
 _FILE_KEY = f"xxhash64(_metadata.file_path) AS {FILE}"  # a path on every row would outweigh the data
@@ -31,7 +31,7 @@ class Listing:
     given: StoragePath
     label: str
     options: ReadOptions
-    versions: dict[StoragePath, tuple[int, int]]  # the size and time of each file that is not empty
+    versions: dict[StoragePath, Version]  # of each file that is not empty
 
     @classmethod
     def of(cls, spark: SparkSession, given: StoragePath, label: str, options: ReadOptions) -> "Listing":
@@ -48,7 +48,7 @@ class Listing:
                 committed = spark.read.schema("value string").text(folder.pattern).inputFiles()
                 names = {unquote(uri.rpartition("/")[2]) for uri in committed}
                 files = [f for f in files if f.name in names or not f.uri.startswith(f"{folder}/")]
-        versions = {file: version for file in files if (version := file.version())[0]}
+        versions = {file: version for file in files if (version := file.version()).size}
         if not versions:
             raise InputError(f"{label} is empty.")
         check_on_server(spark, {file: size for file, (size, _) in versions.items()})
