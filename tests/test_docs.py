@@ -33,6 +33,14 @@ def test_the_reference_is_that_of_the_code():
     assert (ROOT / "docs/reference.md").read_text() == reference()
 
 
+def test_no_page_promises_spark_submits_exit_status_in_cluster_mode():
+    for text in map(
+        str.lower, [reference(), *(page.read_text() for page in PAGES if page.stem != "reference")]
+    ):
+        if "exit status" in text and "spark-submit" in text:
+            assert "in cluster mode" in text
+
+
 def test_the_movie_walk_through_shows_real_output(command, checkout):
     examples = blocks("docs/movie-example.md", "console")
     assert examples

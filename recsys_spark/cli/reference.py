@@ -15,7 +15,8 @@ _OPENING = """# Jobs and settings
 This page is generated from the code: `python -m recsys_spark.cli.reference > docs/reference.md`.
 
 `spark-submit jobs/NAME.py ARGS` does what `recsys-spark NAME ARGS` does. The exit status is 0 when the job is
-done, 2 when the input or the call is wrong, and 1 otherwise.
+done, 2 when the input or the call is wrong, and 1 otherwise. In cluster mode, spark-submit
+[may not pass it on](clusters.md#failures).
 
 `--config FILE` is a TOML file that can hold every argument, and flags override it. Reading options go at its
 top, a command's arguments in a table of its name, and Spark's settings in `[spark]`. Paths in it are relative

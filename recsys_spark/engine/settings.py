@@ -73,4 +73,8 @@ def change_setting(spark: SparkSession, key: str, value: str | None) -> None:
         if not is_connect(spark):
             raise
         if value is not None:
-            _on_client.setdefault(spark, {})[key] = value
+            keep_on_client(spark, key, value)
+
+
+def keep_on_client(spark: SparkSession, key: str, value: str) -> None:
+    _on_client.setdefault(spark, {})[key] = value

@@ -1,10 +1,13 @@
 """A pairing that cannot work gets one line."""
 
 import sys
+from pathlib import Path
 
 import pyarrow
 import pyspark
 import pytest
+import tomli
+from packaging.requirements import Requirement
 
 from recsys_spark.engine.classic import session, versions
 from recsys_spark.errors import InputError
@@ -55,3 +58,10 @@ def test_a_pyarrow_that_is_too_old_for_this_spark_is_named(monkeypatch):
     monkeypatch.setattr(pyarrow, "__version__", "3.0.0")
     with pytest.raises(InputError, match=r"\ASpark .* PyArrow >= \d+.*3\.0\.0.*\Z"):
         versions.check_libraries()
+
+
+@pytest.mark.parametrize(("python", "is_needed"), [("3.11", False), ("3.12", True), ("3.13", True)])
+def test_setuptools_is_installed_where_spark_3_5_would_miss_distutils(python, is_needed):
+    project = tomli.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    (setuptools,) = (each for each in map(Requirement, project["dependencies"]) if each.name == "setuptools")
+    assert setuptools.marker.evaluate({"python_version": python}) == is_needed

@@ -95,13 +95,15 @@ def test_a_garbled_schema_is_damage(local, tmp_path):
 
 
 @pytest.mark.jvm
-def test_ctrl_c_ends_a_job_in_a_line_and_leaves_nothing(tmp_path):
+@pytest.mark.parametrize("is_remote", [False, True], ids=["classic", "Connect"])
+def test_ctrl_c_ends_a_job_in_a_line_and_leaves_nothing(request, tmp_path, is_remote):
     sizes = ["--users", "2000000", "--items", "50000", "--ratings", "200000000"]
-    call = [sys.executable, "-m", "recsys_spark", "generate", *sizes, "--out", tmp_path / "log"]
+    remote = ["--remote", request.getfixturevalue("server")] if is_remote else []
+    call = [sys.executable, "-m", "recsys_spark", "generate", *sizes, *remote, "--out", tmp_path / "log"]
     checkout = Path(rs.__file__).parents[1]
     job = subprocess.Popen(call, cwd=checkout, stderr=subprocess.PIPE, text=True, start_new_session=True)
     try:
-        while job.poll() is None and not any(tmp_path.glob(".log.partial-*/new/_temporary")):
+        while job.poll() is None and not any(tmp_path.glob(".log.partial-*/new/_temporary/*/*")):
             time.sleep(0.1)
         os.killpg(job.pid, signal.SIGINT)  # as a terminal does
         said = job.communicate(timeout=60)[1]

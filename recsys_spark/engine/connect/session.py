@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 
 from recsys_spark.engine.classic.session import local_settings
 from recsys_spark.engine.connect.server import check_server
-from recsys_spark.engine.settings import PREFIX, change_setting
+from recsys_spark.engine.settings import PREFIX, change_setting, keep_on_client
 from recsys_spark.errors import InputError
 from recsys_spark.store.connect import check_pyspark
 from recsys_spark.store.failures import root_cause
@@ -43,6 +43,7 @@ def connect(address: str, name: str, settings: Mapping[str, str]) -> SparkSessio
     else:
         _check_answers(address)
         spark = builder.create()
+    keep_on_client(spark, REMOTE, address)
     try:
         for key, value in _DEFAULTS.items():
             with suppress(Exception):
