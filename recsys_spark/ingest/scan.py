@@ -271,4 +271,6 @@ def _handle_bad_rows(
         keys = {key for _, key, _ in done.findings.examples}
         names = F.create_map(*(part for key in keys for part in (F.lit(key).cast("long"), F.lit(files[key]))))
         write_table(rows.withColumn(FILE, names[rows[FILE]]), rejects, order=rows.columns, overwrite=True)
-    log.warning("%s, and skipped%s:\n%s", report, f" (see {rejects})" if rejects else "", details)
+    log.warning(
+        "%s, and skipped%s:\n%s", report, f" (see {redact(str(rejects))})" if rejects else "", details
+    )
