@@ -37,7 +37,7 @@ cluster-test: java dist
 connect-test: java $(INSTALLED)
 	$(BIN)/pytest -m connect tests/connect
 	$(BIN)/pytest --connect -m jvm tests/models/test_contract.py tests/models/test_movie_example.py \
-	  tests/test_ml.py tests/test_python_api.py $(TESTS)
+	  tests/test_ml.py tests/test_python_api.py tests/store/test_sql_tables.py $(TESTS)
 
 install-test: java dist
 	$(BIN)/pytest -m install tests/cluster $(TESTS)

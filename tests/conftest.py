@@ -9,6 +9,7 @@ from recsys_spark.cli import main
 from recsys_spark.engine.classic.session import start
 from recsys_spark.engine.in_process import InProcess
 from tests.connect.client import client_of
+from tests.store.postgres import DRIVER, postgres_server
 
 
 def pytest_addoption(parser):
@@ -31,6 +32,7 @@ def small_spark(tmp_path_factory):
         "spark.local.dir": str(tmp_path_factory.mktemp("spark")),
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+        **({"spark.jars": str(DRIVER)} if DRIVER.exists() else {}),
     }
 
 
@@ -49,6 +51,12 @@ def server(tmp_path_factory):
     settings = small_spark(tmp_path_factory) | {"spark.python.unix.domain.socket.enabled": "true"}
     with connect_server(tmp_path_factory.mktemp("server"), settings) as address:
         yield address
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-MAY_USE_THE_JVM = ("engine/classic/", "store/hadoop.py", "linalg/row_matrix.py")
+MAY_USE_THE_JVM = ("engine/classic/", "store/hadoop.py", "store/sql_tables/jvm.py", "linalg/row_matrix.py")
 MAY_SPELL_FLAGS = ("cli/", "errors.py")
 
 CLASSIC_NAME = re.compile(r"[sS]parkContext|rdd|\w*RDD\w*|_jvm|_jdf|_jsc|_jsparkSession|java_exception")

@@ -26,6 +26,7 @@ from recsys_spark.cli.flags import JobCommand, parameters
 from recsys_spark.cli.job import Job
 from recsys_spark.errors import InputError, naming_flags
 from recsys_spark.ingest.options import ReadOptions
+from recsys_spark.store.addresses import names_table, options_of
 
 JOBS: dict[str, type[Job]] = {
     job.name: job
@@ -78,11 +79,22 @@ def _launch(kind: type[Job], /, config: str | None, remote: str | None, verbose:
     job = _build(
         kind, settings.values | {name: value for name, value in flags.items() if value not in (None, ())}
     )
+    _check_out(job)
     job.prepare()
+    click.get_current_context().obj = job
 
     from recsys_spark.cli.execution import execute
 
     execute(job, settings.spark | ({"spark.remote": remote} if remote else {}), verbose)
+
+
+def _check_out(job: Job) -> None:
+    if names_table(job.output) and not job.writes_table():
+        raise InputError(
+            f"{job.name} writes a folder, so its --out cannot be a table.\n"
+            "For lists in a table, save a model in a folder, and give the table to `recommend`."
+        )
+    options_of(job.output, job.out_option)
 
 
 def _build(kind: type[Job], values: dict[str, Any]) -> Job:

@@ -25,7 +25,8 @@ class JobCommand(click.Command):
 def parameters(job: type[Job]) -> list[click.Parameter]:
     """Nothing is required or has a default here, since a configuration file may supply it."""
     own = [name for name in job.model_fields if name not in Job.model_fields and name not in job.arguments]
-    fields = {name: job.model_fields[name] for name in [*own, "overwrite", "work_dir"]}
+    common = [*["out_option"] * job.writes_table(), "overwrite", "work_dir"]
+    fields = {name: job.model_fields[name] for name in [*own, *common]}
     fields |= ReadOptions.model_fields if job.reads else {}
     return [
         *(click.Argument([name], required=False, metavar=name.upper()) for name in job.arguments),

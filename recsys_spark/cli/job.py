@@ -1,14 +1,23 @@
 """A command is a `Job`: its fields are its arguments, its flags and its configuration keys."""
 
+import posixpath
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args
 
 from pydantic import BeforeValidator, Field
 
 from recsys_spark.settings import Settings, split_ids
+from recsys_spark.store.addresses import names_table, split_query
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+
+
+def _as_pairs(given: Any) -> list[str]:
+    """Anything becomes text, since a validation error would show the value, which may be a password."""
+    if isinstance(given, dict):
+        return [f"{key}={value}" for key, value in given.items()]
+    return [str(each) for each in given] if isinstance(given, list | tuple) else [str(given)]
 
 
 # Marks a path, which in a configuration file is relative to that file.
@@ -32,6 +41,7 @@ class Job(Settings):
     name: ClassVar[str]
     arguments: ClassVar[tuple[str, ...]] = ()  # the fields given by position
     saves_model: ClassVar[bool] = False
+    writes_folder: ClassVar[bool] = False  # of several results. Any other --out but a model is one table.
     reads: ClassVar[bool] = True  # whether it takes the reading options
 
     reading: dict[str, Any] = Field({}, repr=False)
@@ -40,6 +50,11 @@ class Job(Settings):
     )
     work_dir: Location | None = Field(
         None, description="A folder that all executors reach, for checkpoints. On a cluster: beside --out."
+    )
+    out_option: Annotated[list[str], BeforeValidator(_as_pairs)] = Field(
+        [],
+        repr=False,
+        description="KEY=VALUE for --out table:NAME, or for --out jdbc:…, which needs dbtable=NAME. May be repeated.",
     )
 
     def prepare(self) -> None:
@@ -52,6 +67,10 @@ class Job(Settings):
     def locations(cls) -> list[str]:
         fields = cls.model_fields.items()
         return [name for name, f in fields if "path" in f.metadata or Location in get_args(f.annotation)]
+
+    @classmethod
+    def writes_table(cls) -> bool:
+        return "out" in cls.model_fields and not cls.saves_model and not cls.writes_folder
 
     @property
     def output(self) -> str | None:
@@ -110,6 +129,10 @@ class Job(Settings):
         return options | {"rejects": self.rejects(role)}
 
     def rejects(self, role: str = "") -> str:
-        """Where --bad-rows skip puts the rows of one input: beside the output."""
-        stem = self.output.rstrip("/") if self.output else self.name
-        return ".".join(filter(None, [stem, role, "bad-rows.csv"]))
+        """Where --bad-rows skip puts the rows of one input: beside the output, if that is a path."""
+        if self.output and not names_table(self.output):
+            stem, query = split_query(self.output)
+        else:
+            folder, query = split_query(self.work_dir or "")
+            stem = posixpath.join(folder, self.name)
+        return ".".join(filter(None, [stem.rstrip("/"), role, "bad-rows.csv"])) + query

@@ -5,6 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import click
+
+from recsys_spark.store.redaction import redact
+
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
@@ -34,14 +38,15 @@ def print_first(frame: "DataFrame", order: Sequence[str], rows: int = _FIRST_ROW
 
 
 def deliver(frame: "DataFrame", order: Sequence[str], out: str | None, overwrite: bool) -> None:
-    """Write a result to --out or, without one, print its first rows."""
+    """Write a result to --out, with the running job's --out-option, or, without one, print its first rows."""
     from recsys_spark.store.tables import write_table
 
     if out is None:
         print_first(frame, order)
     else:
-        write_table(frame, out, order=order, overwrite=overwrite)
-        print(f"Wrote {out}")
+        job = click.get_current_context().obj
+        write_table(frame, out, order=order, overwrite=overwrite, out_option=job.out_option)
+        print(f"Wrote {redact(out)}")
 
 
 def print_metrics(metrics: Mapping[str, dict[str, Any]], brief: bool = False) -> None:

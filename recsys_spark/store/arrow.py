@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from pyarrow import fs
 
+from recsys_spark.store.addresses import split_query
 from recsys_spark.store.failures import explained
 from recsys_spark.store.files import PathLike, StoragePath, Version, expanded, split_uri
 from recsys_spark.store.globs import matching_paths
@@ -98,8 +99,8 @@ def arrow_path(path: PathLike) -> StoragePath:
     origin, below = split_uri(text)
     if origin in ("", "file:", "file://"):
         return StoragePath(ArrowFileSystem(fs.LocalFileSystem()), f"file:{os.path.abspath(below)}")
-    address, *query = re.split(r"(?=\?\w+=)", text, maxsplit=1)  # any other question mark is a glob's
-    (origin, below), options = split_uri(address), "".join(query)
+    address, options = split_query(text)
+    origin, below = split_uri(address)
     with explained("open", text):
         file_system, root = fs.FileSystem.from_uri(f"{re.sub('^s3[an]:', 's3:', origin)}/{options}")
     return StoragePath(

@@ -56,7 +56,7 @@ def connect_path(spark: SparkSession, path: PathLike) -> StoragePath:
 
 def for_server(spark: SparkSession, source: str) -> str:
     """A source that only the server opens. A path on the client's disk is made absolute."""
-    is_on_client = is_connect(spark) and os.path.exists(expanded(source))
+    is_on_client = is_connect(spark) and os.path.exists(os.path.expanduser(source))
     return str(arrow_path(source)) if is_on_client else source
 
 

@@ -19,10 +19,12 @@ _ABOUT_THE_SOURCE = re.compile(
     r"|FAILED_READ_FILE|CANNOT_READ_FILE|CANNOT_MERGE|DATA_SOURCE_NOT_FOUND|FAILED_JDBC"
     r"|[Pp]arquet|native \w+ library"
 )
+_ADD_DRIVER = "Add the database's JDBC driver with spark-submit's --jars or --packages, or with spark.jars."
 _ADVICE = {
     "TIMESTAMP(NANOS": "For nanosecond times, set spark.sql.legacy.parquet.nanosAsLong=true in Spark.",
     "DATA_SOURCE_NOT_FOUND": "Spark has no such format. Check its name, or add its jar with --packages.",
-    "No suitable driver": "Add the database's JDBC driver with spark-submit's --jars or --packages.",
+    "No suitable driver": f"{_ADD_DRIVER} Name its class with the option driver=CLASS.",
+    "org.postgresql.Driver": _ADD_DRIVER,
 }
 
 
@@ -92,8 +94,8 @@ def root_cause(error: Exception) -> str:
 def _causes(error: Exception) -> list[str]:
     """The first line of the error and of each of its causes, the root last."""
     if trace := getattr(error, "getStackTrace", str)():  # Spark Connect sends the JVM's as text
-        return [str(error).partition("\n")[0], *re.findall(r"(?m)^Caused by: (.*)", trace)]
+        return [str(error).strip().partition("\n")[0], *re.findall(r"(?m)^Caused by: (.*)", trace)]
     # PySpark raises its own errors while it handles Py4J's, whose text is the JVM's whole stack trace.
     java = error.__context__ if isinstance(error, PySparkException) else error
     causes = re.findall(r"(?m)^(?:: |Caused by: )(.*)", str(java)) if isinstance(java, Py4JJavaError) else []
-    return causes or [str(error).partition("\n")[0]]
+    return causes or [str(error).strip().partition("\n")[0]]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from recsys_spark.errors import InputError
+from recsys_spark.store.addresses import names_table
 from recsys_spark.store.failures import explained
 from recsys_spark.store.redaction import redact
 
@@ -181,6 +182,8 @@ def expanded(path: PathLike) -> str:
     """A path that the user gave, as text, with `~` replaced by their home folder."""
     if not str(path):
         raise InputError("The path is empty.")
+    if names_table(path):
+        raise InputError(f"{redact(str(path))} names a table, and this needs a file or a folder.")
     return os.path.expanduser(str(path))
 
 

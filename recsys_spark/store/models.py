@@ -13,6 +13,7 @@ from pyspark.sql import SparkSession
 
 from recsys_spark.errors import InputError
 from recsys_spark.store import commits
+from recsys_spark.store.addresses import names_table
 from recsys_spark.store.failures import is_corrupt_parquet, reporting_full_disk
 from recsys_spark.store.files import PathLike, StoragePath, data_files, flags_in, incomplete
 from recsys_spark.store.outputs import check_output
@@ -128,7 +129,7 @@ def model_folder(where: Storage | SparkSession, path: PathLike) -> StoragePath:
 
 def is_model(where: Storage | SparkSession, path: PathLike) -> bool:
     """Whether `path` is a model, whole or damaged, or a `run` folder."""
-    return not str(path).startswith("jdbc:") and _model_root(locate(where, path)) is not None
+    return not names_table(path) and _model_root(locate(where, path)) is not None
 
 
 def _model_root(path: StoragePath) -> StoragePath | None:

@@ -7,7 +7,9 @@ from pyspark.sql import SparkSession
 
 from recsys_spark.errors import InputError, option
 from recsys_spark.store import ownership, replacing
+from recsys_spark.store.addresses import names_table
 from recsys_spark.store.files import PathLike, StoragePath
+from recsys_spark.store.redaction import redact
 from recsys_spark.store.storage import Storage, check_reached, locate
 
 
@@ -30,9 +32,9 @@ def _check(
         _check_parents(target)
         return
     for source in inputs:
-        if source and not str(source).startswith("jdbc:") and target.holds(locate(where, source)):
+        if source and not names_table(source) and target.holds(locate(where, source)):
             raise InputError(
-                f"Writing {target.shown} would replace the input {source}. Write somewhere else."
+                f"Writing {target.shown} would replace the input {redact(str(source))}. Write somewhere else."
             )
     if not ownership.is_ours(target):
         raise InputError(

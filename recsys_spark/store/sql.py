@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from pyspark.sql.types import ArrayType, DataType, MapType, StructType
+
 
 def literal(text: str) -> str:
     """Text that needs escapes goes in hexadecimal, since `escapedStringLiterals` changes what they mean."""
@@ -17,6 +19,15 @@ def literal(text: str) -> str:
 
 def identifier(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
+
+
+def type_name(kind: DataType) -> str:
+    """Unlike `simpleString`, this quotes the names of a struct's fields."""
+    if isinstance(kind, StructType):
+        return f"struct<{', '.join(f'{identifier(each.name)}: {type_name(each.dataType)}' for each in kind)}>"
+    if isinstance(kind, MapType):
+        return f"map<{type_name(kind.keyType)}, {type_name(kind.valueType)}>"
+    return f"array<{type_name(kind.elementType)}>" if isinstance(kind, ArrayType) else kind.simpleString()
 
 
 def matches(value: str, pattern: str) -> str:

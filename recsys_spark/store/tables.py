@@ -1,4 +1,4 @@
-"""Writing a table: a Parquet folder, or one sorted .csv or .jsonl file."""
+"""Writing a table: a Parquet folder, one sorted .csv or .jsonl file, or a table in a catalog or a database."""
 
 import logging
 from collections.abc import Sequence
@@ -10,11 +10,14 @@ from pyspark.sql import types as T
 
 from recsys_spark.errors import InputError
 from recsys_spark.store import formulas, ownership
+from recsys_spark.store.addresses import names_table, options_of
 from recsys_spark.store.connect import check_client
 from recsys_spark.store.failures import reporting_full_disk
 from recsys_spark.store.files import PathLike, StoragePath, data_files
 from recsys_spark.store.outputs import staged
+from recsys_spark.store.redaction import redact
 from recsys_spark.store.sql import case, identifier, literal, matches
+from recsys_spark.store.sql_tables import sql_table
 from recsys_spark.store.storage import Storage, locate
 
 log = logging.getLogger(__name__)
@@ -29,9 +32,14 @@ class _FrameOnBackend(Protocol):
 
 
 def write_table(
-    frame: DataFrame | _FrameOnBackend, path: PathLike, *, order: Sequence[str], overwrite: bool = False
+    frame: DataFrame | _FrameOnBackend,
+    path: PathLike,
+    *,
+    order: Sequence[str],
+    overwrite: bool = False,
+    out_option: str | Sequence[str] = (),
 ) -> None:
-    """Write a result as the commands do: a folder of Parquet files, or one sorted file.
+    """Write a result as the commands do: a folder of Parquet files, one sorted file, or a table.
 
     The frame is evaluated once, and the output appears only when it is whole. In a CSV file, text that a
     spreadsheet would run as a formula gains a leading apostrophe, and a warning counts such values.
@@ -39,22 +47,30 @@ def write_table(
     Args:
         frame: The table to write.
         path: Any path that Spark can write. One that ends in `.csv` or `.jsonl` gives a single file.
-        order: The columns that a single file is sorted by.
+            `table:NAME` is a table in the catalog, and a `jdbc:` address is a database.
+        order: The columns that a single file is sorted by. A table that is replaced must have them.
         overwrite: Whether to replace an earlier output of recsys-spark. Nothing else is ever replaced.
+        out_option: KEY=VALUE options for a table. A database needs `dbtable=NAME`.
 
     Raises:
         InputError: The path cannot be written, or holds something that may not be replaced.
 
     Example:
         >>> rs.write_table(model.recommend(top=10), "lists.csv", order=["user", "rank"])
+        >>> rs.write_table(model.recommend(top=10), "table:shop.lists", order=["user", "rank"], overwrite=True)
     """
     check_client(frame)
+    options = options_of(path, out_option)
+    if names_table(path):
+        frame = _on_spark(frame, path)
+        table = sql_table(frame.sparkSession, str(path), options)
+        table.check(overwrite)
+        table.write(frame, order, overwrite)
+        return
     where = frame.sparkSession if isinstance(frame, DataFrame) else frame.backend
     target = locate(where, path)
     if target.name.lower().endswith((".csv", ".jsonl")):
-        if not isinstance(frame, DataFrame):
-            raise InputError(f"Writing {target.shown} needs Spark. Without it, a table is a Parquet folder.")
-        _write_file(frame, target, order, overwrite)
+        _write_file(_on_spark(frame, target.shown), target, order, overwrite)
         return
     with staged(where, target, overwrite) as new, reporting_full_disk(target.shown):
         if isinstance(frame, DataFrame):
@@ -62,6 +78,12 @@ def write_table(
         else:
             frame.backend.write_parquet(frame, new)
         ownership.mark_folder(new)
+
+
+def _on_spark(frame: DataFrame | _FrameOnBackend, path: PathLike) -> DataFrame:
+    if not isinstance(frame, DataFrame):
+        raise InputError(f"Writing {redact(str(path))} needs Spark. Without it, a table is a Parquet folder.")
+    return frame
 
 
 def _write_file(frame: DataFrame, target: StoragePath, order: Sequence[str], overwrite: bool) -> None:

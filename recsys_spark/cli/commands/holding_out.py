@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -12,6 +12,8 @@ SPLIT_HELP = (
 
 class HoldingOut(Job):
     """The arguments of every command that measures a model on held-out ratings."""
+
+    writes_folder: ClassVar[bool] = True
 
     ratings: Location
     items: Location | None = Field(None, description="An item file, for titles and for `content`.")
