@@ -18,7 +18,7 @@ class Audience(Job):
 
     model: Location
     out: Location | None = Field(
-        None, description="A Parquet folder, or a .csv or .jsonl file. Default: print."
+        None, description="A Parquet folder, a .csv or .jsonl file, table:NAME or jdbc:URL. Default: print."
     )
     to: str | None = Field(None, description="The one item to find users for. Default: every item.")
     top: Top = 100

@@ -21,7 +21,8 @@ class Cluster(Job, ClusterSettings):
 
     model: Location
     out: Location | None = Field(
-        None, description="A Parquet folder, or a .csv or .jsonl file. Default: only print the clusters."
+        None,
+        description="A Parquet folder, a .csv or .jsonl file, table:NAME or jdbc:URL. Default: print the clusters.",
     )
     of: ItemsOrUsers = Field("items", description="Whether to cluster items or users.")
 

@@ -19,7 +19,7 @@ class Generate(Job):
     users: PositiveInt = Field(description="The number of users.")
     items: PositiveInt = Field(description="The size of the catalogue.")
     ratings: PositiveInt = Field(description="The number of rows.")
-    out: Location = Field(description="A Parquet folder, or a .csv or .jsonl file.")
+    out: Location = Field(description="A Parquet folder, a .csv or .jsonl file, table:NAME or jdbc:URL.")
     seed: int = Field(0, description="The same seed gives the same log.")
     repeats: float | None = Field(
         None, ge=0, lt=1, description="The chance that a row repeats one of its user's items. Default: 0.15."

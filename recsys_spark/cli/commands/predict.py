@@ -20,7 +20,7 @@ class Predict(Job):
     pairs: Location
     items: Location | None = Field(None, description="An item file, for titles.")
     out: Location | None = Field(
-        None, description="A Parquet folder, or a .csv or .jsonl file. Default: print."
+        None, description="A Parquet folder, a .csv or .jsonl file, table:NAME or jdbc:URL. Default: print."
     )
 
     def execute(self, spark: "SparkSession") -> None:

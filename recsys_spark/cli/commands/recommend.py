@@ -18,7 +18,7 @@ class Recommend(Job):
 
     model: Location
     out: Location | None = Field(
-        None, description="A Parquet folder, or a .csv or .jsonl file. Default: print."
+        None, description="A Parquet folder, a .csv or .jsonl file, table:NAME or jdbc:URL. Default: print."
     )
     items: Location | None = Field(
         None, description="An item file in place of the model's own, for titles and rules."

@@ -20,7 +20,7 @@ class Similar(Job, SimilarSettings):
 
     source: Location | None = None
     out: Location | None = Field(
-        None, description="A Parquet folder, or a .csv or .jsonl file. Default: print."
+        None, description="A Parquet folder, a .csv or .jsonl file, table:NAME or jdbc:URL. Default: print."
     )
     of: ItemsOrUsers = Field("items", description="Whether to compare items or users.")
     using: Using = Field(
