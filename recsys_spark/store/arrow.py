@@ -9,8 +9,9 @@ from contextlib import suppress
 
 from pyarrow import fs
 
+from recsys_spark.store.addresses import split_query
 from recsys_spark.store.failures import explained
-from recsys_spark.store.files import PathLike, StoragePath, expanded, split_uri
+from recsys_spark.store.files import PathLike, StoragePath, Version, expanded, split_uri
 from recsys_spark.store.globs import matching_paths
 
 
@@ -33,21 +34,11 @@ class ArrowFileSystem:
     def is_dir(self, uri: str) -> bool:
         return self._type(uri) == fs.FileType.Directory
 
-    def size(self, uri: str) -> int:
-        with self._fs.open_input_file(self._path(uri)) as file:
-            return file.size()
-
-    def modified(self, uri: str) -> float:
+    def version(self, uri: str) -> Version:
         info = self._fs.get_file_info(self._path(uri))
         if info.type == fs.FileType.NotFound:
             raise FileNotFoundError(errno.ENOENT, uri)
-        return (info.mtime_ns or 0) / 1e9
-
-    def version(self, uri: str) -> tuple[int, int]:
-        info = self._fs.get_file_info(self._path(uri))
-        if info.size is None:
-            raise FileNotFoundError(errno.ENOENT, uri)
-        return info.size, info.mtime_ns or 0
+        return Version(info.size or 0, (info.mtime_ns or 0) / 1e9)
 
     def matches(self, pattern: str) -> list[str]:
         origin, path = split_uri(pattern)
@@ -108,8 +99,8 @@ def arrow_path(path: PathLike) -> StoragePath:
     origin, below = split_uri(text)
     if origin in ("", "file:", "file://"):
         return StoragePath(ArrowFileSystem(fs.LocalFileSystem()), f"file:{os.path.abspath(below)}")
-    address, *query = re.split(r"(?=\?\w+=)", text, maxsplit=1)  # any other question mark is a glob's
-    (origin, below), options = split_uri(address), "".join(query)
+    address, options = split_query(text)
+    origin, below = split_uri(address)
     with explained("open", text):
         file_system, root = fs.FileSystem.from_uri(f"{re.sub('^s3[an]:', 's3:', origin)}/{options}")
     return StoragePath(

@@ -5,14 +5,22 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from recsys_spark.errors import InputError
+from recsys_spark.store.addresses import names_table
 from recsys_spark.store.failures import explained
 from recsys_spark.store.redaction import redact
 
 # The flag that a folder holds while it is being replaced. Readers of Parquet fail on it, and show its name.
 FLAG_NAME = re.compile(r"part-INCOMPLETE-being-replaced-([0-9a-f]{16})\.parquet")
+
+
+class Version(NamedTuple):
+    """What tells a file from an earlier or a later one of the same name."""
+
+    size: int
+    modified: float  # in seconds since 1970, or 0 where the store keeps no time
 
 
 class FileSystem(Protocol):
@@ -22,13 +30,7 @@ class FileSystem(Protocol):
 
     def is_dir(self, uri: str) -> bool: ...
 
-    def size(self, uri: str) -> int: ...
-
-    def modified(self, uri: str) -> float:
-        """The time of the last change in seconds since 1970, or 0 where the store keeps none."""
-
-    def version(self, uri: str) -> tuple[int, int]:
-        """A file's size and the time of its last change, in any unit."""
+    def version(self, uri: str) -> Version: ...
 
     def matches(self, pattern: str) -> list[str]:
         """The URIs that a glob matches, by the rules of Spark's readers."""
@@ -112,15 +114,12 @@ class StoragePath:
             return self.file_system.is_dir(self.uri)
 
     def size(self) -> int:
-        with explained("open", self.shown):
-            return self.file_system.size(self.uri)
+        return self.version().size
 
     def modified(self) -> float:
-        with explained("open", self.shown):
-            return self.file_system.modified(self.uri)
+        return self.version().modified
 
-    def version(self) -> tuple[int, int]:
-        """A file's size and the time of its last change."""
+    def version(self) -> Version:
         with explained("open", self.shown):
             return self.file_system.version(self.uri)
 
@@ -166,7 +165,7 @@ class StoragePath:
             try:
                 self.file_system.rename(self.uri, target.uri)
             except FileExistsError:
-                self.file_system.size(self.uri)  # fails, with the target intact, if there is nothing to move
+                self.file_system.version(self.uri)  # fails, with the target intact, if the file is gone
                 self.file_system.delete(target.uri)
                 self.file_system.rename(self.uri, target.uri)
 
@@ -183,6 +182,8 @@ def expanded(path: PathLike) -> str:
     """A path that the user gave, as text, with `~` replaced by their home folder."""
     if not str(path):
         raise InputError("The path is empty.")
+    if names_table(path):
+        raise InputError(f"{redact(str(path))} names a table, and this needs a file or a folder.")
     return os.path.expanduser(str(path))
 
 
