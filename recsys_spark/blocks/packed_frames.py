@@ -53,7 +53,7 @@ def saved_blocks(frame: Frame, blocks: int) -> Sharded[list[Block]]:
                 yield int(owners[start]) % blocks, (int(owners[start]), int(places[start]), run)
 
     def rebuild(runs: Iterable[tuple[int, int, pa.Buffer]]) -> list[Block]:
-        parts = defaultdict(dict)
+        parts: dict[int, dict[int, pa.Buffer]] = defaultdict(dict)
         for block, place, run in runs:
             parts[block][place] = run
         return [_parsed(b"".join(map(own.pop, sorted(own)))) for own in parts.values()]

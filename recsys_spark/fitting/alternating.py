@@ -98,10 +98,8 @@ class Alternating(Recommender):
             )
         # In an update, most rows start at their solution. A new item of new users takes a second round.
         rounds = min(max(math.ceil(4 * training.growth * self.iterations), 2), self.iterations)
-        last = self.model_copy(update={"iterations": rounds})._iterate(
-            ratings.grid(self.width), first, summary
-        )
-        return Fit(self._scorer(summary), last.map(finish))
+        method, grid = self.model_copy(update={"iterations": rounds}), ratings.grid(self.width)
+        return Fit(self._scorer(summary), method._iterate(grid, first, summary).map(finish))
 
     def _fold(self, folding: Folding) -> Sharded[Columns]:
         summary = folding.summary

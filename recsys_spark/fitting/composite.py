@@ -50,11 +50,7 @@ class TrainedParts:
                     earlier, tables=earlier.tables.map(_with_rows_of, ratings.by_user, ratings.items)
                 )
             items = training.items if part.learns_from_items else None
-            return part.train(
-                replace(
-                    training, items=items, earlier=earlier, pairs_before=earlier and training.pairs_before
-                )
-            )
+            return part.train(replace(training, items=items, earlier=earlier))
 
         ratings = training.ratings
         trained = [train(number, part) for number, part in enumerate(parts)]

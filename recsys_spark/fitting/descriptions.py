@@ -53,8 +53,8 @@ def describe_items(
     tables = [
         popularity.of(ratings),
         titles_of(items, ratings.blocks),
-        profiles and profiles.map(profile_table),
-        user_file and user_file.lifts(ratings, popularity),
+        profiles.map(profile_table) if profiles else None,
+        user_file.lifts(ratings, popularity) if user_file else None,
         earlier.map(_from_item_file) if earlier and items is None else None,
     ]
     descriptions = ratings.items.map(lambda _: Descriptions())

@@ -73,9 +73,8 @@ def changed_users(folding: Folding, fold: Fold, described: Sharded[pa.Table] | N
         return pa.table(reduce(or_, columns, {"id": rows.row_ids}))
 
     mark = partial(_served_by, folding.scorer, folding.summary)
-    return folding.rows.map(
-        table, *([with_known(folding.rows, described, mark)] if described else []), fold(folding)
-    )
+    marks = [with_known(folding.rows, described, mark)] if described else []
+    return folding.rows.map(table, *marks, fold(folding))
 
 
 def fold_users(

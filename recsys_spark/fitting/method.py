@@ -81,9 +81,9 @@ class Training:
     @property
     def growth(self) -> float:
         """The share of the pairs that are new in an update. In any other fit, all are."""
-        return (
-            1 if self.pairs_before is None else max(1 - self.pairs_before / self.ratings.summary.ratings, 0)
-        )
+        if self.pairs_before is None or self.earlier is None:
+            return 1
+        return max(1 - self.pairs_before / self.ratings.summary.ratings, 0)
 
     def earlier_rows(self, side: str) -> Sharded[pa.Table]:
         """The earlier model's `users` or `items`, in the blocks of these ratings."""

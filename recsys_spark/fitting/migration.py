@@ -84,7 +84,7 @@ def migrated(manifest: Json) -> Json:
     data |= {"period": None, "nets_returns": False}
     method, scorer = _model(manifest["model"], manifest["settings"], manifest["scorer"], data)
     fallback = {"kind": "popularity", "half_life": None, "least_liked": None}
-    added = {"segments": None, "batches": [], "blocks": None}
+    added: Json = {"segments": None, "batches": [], "blocks": None}
     return manifest | method | added | {"scorer": scorer, "fallback": fallback, "data": data}
 
 

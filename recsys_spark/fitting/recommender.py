@@ -77,7 +77,11 @@ class Recommender(Method):
     def _model_of(self, training: Training, inputs: Inputs, storage: Scope) -> Model[Self]:
         ratings, item_file = training.ratings, inputs.item_file
         log.info(f"Fitting {self} to {ratings.summary}")
-        popularity, items, profiles = Popularity.suited_to(ratings), item_file and item_file.frame(), None
+        popularity, items, profiles = (
+            Popularity.suited_to(ratings),
+            item_file.frame() if item_file else None,
+            None,
+        )
         with temporary() as results:
             if item_file:
                 listed, rated = (each.map(keyed.ids_of) for each in (item_file.tables, ratings.items))

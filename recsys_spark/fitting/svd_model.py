@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from recsys_spark.fitting.model import M, Model
+from recsys_spark.fitting.model import Model
+from recsys_spark.fitting.model_state import M
 from recsys_spark.scoring.factors import SingularScorer
 from recsys_spark.scoring.fitted import Tables
 

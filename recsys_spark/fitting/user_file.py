@@ -92,9 +92,7 @@ class UserFile:
         """
         size, least = self.segments.size, np.float32(ratings.summary.least_liked)
         decay = popularity.half_life and Decay(_PACES * popularity.half_life, ratings.summary.now)
-        owners = np.repeat(
-            np.arange(len(self.segments.attributes)), [each.size for each in self.segments.attributes]
-        )
+        owners = np.array([n for n, each in enumerate(self.segments.attributes) for _ in range(each.size)])
         siblings = (owners[:, None] == owners).astype(float)  # the segments of one attribute
 
         def count(block: Block, memberships: Memberships) -> Columns:
@@ -129,9 +127,8 @@ class UserFile:
         def lifted(table: pa.Table) -> pa.Table:
             likes, expected, weight = compared(table)
             pseudo = (weight * (1 - shares) / variances).clip(1e-9)
-            return pa.table(
-                {"id": table["id"], LIFTS: keyed.vectors(np.log((likes + pseudo) / (expected + pseudo)))}
-            )
+            lifts = np.log((likes + pseudo) / (expected + pseudo))
+            return pa.table({"id": table["id"], LIFTS: keyed.vectors(lifts)})
 
         return counted.map(lifted)
 

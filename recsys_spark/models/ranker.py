@@ -241,8 +241,7 @@ class _Sources:
         parts = TrainedParts.of(chosen, training, kept=() if _refits_neighbors(training) else slow)
         tables = parts.tables.map(_with_features, log_features(ratings, least_liked), ratings.items)
         if user_file := training.user_file:
-            lifts = user_file.lifts(ratings, Popularity(pace))
-            tables = tables.map(lambda own, more: Tables(own.users, keyed.extended(own.items, more)), lifts)
+            tables = tables.map(Tables.with_item_columns, user_file.lifts(ratings, Popularity(pace)))
         parts = replace(parts, tables=tables)
 
         factors, neighbors, *others = parts.scorers
@@ -309,11 +308,8 @@ def _earlier_network(training: Training, sources: _Sources) -> Network | None:
         return None
     before, now = ([each.feature for each in own.retrievers] for own in (scorer, sources))
     is_fresh = training.ratings.summary.ratings < _STALE_FROM * scorer.network.learned_from
-    return (
-        scorer.network
-        if before == now and scorer.network.features == sources.prior.features and is_fresh
-        else None
-    )
+    is_alike = before == now and scorer.network.features == sources.prior.features
+    return scorer.network if is_alike and is_fresh else None
 
 
 def _refits_neighbors(training: Training) -> bool:

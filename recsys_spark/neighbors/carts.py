@@ -79,12 +79,12 @@ def check_cart(wanted: Sequence[str], is_known: np.ndarray) -> None:
             "Check it, and whether it is an item or a user."
         )
     if not is_known.all():
-        log.warning(f"Nothing is known of '{wanted[is_known.argmin()]}', so the cart goes without it.")
+        log.warning(f"Nothing is known of '{wanted[int(is_known.argmin())]}', so the cart goes without it.")
 
 
 def _lowest(values: np.ndarray, number: int) -> np.ndarray:
     """Their places, in order. Of equal values, the earlier comes first."""
-    places = np.arange(len(values))
+    places: np.ndarray = np.arange(len(values))
     if len(values) > number:
         places = np.flatnonzero(values <= np.partition(values, number - 1)[number - 1])
     return places[np.argsort(values[places], kind="stable")[:number]]

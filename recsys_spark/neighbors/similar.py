@@ -55,14 +55,12 @@ class Compared:
 
         def vectors(block: Block) -> Vectors:
             values = block.cells.values  # a count below 0 is a dislike
-            cells = block.cells.with_values(
-                np.copysign(np.log1p(np.abs(values)), values) if logarithms else values
-            )
-            return SparseVectors(block.row_ids, block.column_ids, cells)
+            values = np.copysign(np.log1p(np.abs(values)), values) if logarithms else values
+            return SparseVectors.of(block.with_values(values))
 
-        blocks = (
-            ratings.by_user if of == "users" else ratings.by_item(ratings.by_user.map(Block.without_times))
-        )
+        blocks = ratings.by_user
+        if of == "items":
+            blocks = ratings.by_item(blocks.map(Block.without_times))
         return cls(blocks.map(lambda block: (vectors(block), block.cells.counts)), search, request.min_count)
 
     @classmethod

@@ -283,9 +283,8 @@ class SparseVectors(Vectors):
         if search.metric not in self._indexes:
             self._indexes[search.metric] = SparseIndex(self._sized(search), self.cells.width + 1)
         places = ids.positions(queries.column_ids, self.column_ids)
-        return self._indexes[search.metric].scores(
-            queries._as_queries(places, self.cells.width, search), _measure(search)
-        )
+        rows = queries._as_queries(places, self.cells.width, search)
+        return self._indexes[search.metric].scores(rows, _measure(search))
 
     def project(self, functions: np.ndarray) -> np.ndarray:
         # A vector of a known dimension is projected uncentred. That can cost recall, which is measured.

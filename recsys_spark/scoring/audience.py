@@ -63,9 +63,8 @@ def audiences(model: Fitted, top: int, to: str | None, only: Filter, keep_seen: 
             "user": found,
             "score": scores[rows, slots].astype(float),
         }
-        return pa.table(
-            columns | ({"title": table["title"].take(rows)} if "title" in table.column_names else {})
-        )
+        titles = {"title": table["title"].take(rows)} if "title" in table.column_names else {}
+        return pa.table(columns | titles)
 
     tables = items.map(tabulate, users, users.exchange(search, broadcast_tiles(items)))
     stored, reports = tables.checkpoint_and_report(lambda table: (table.schema, len(table)))

@@ -25,9 +25,8 @@ class AmongCandidates:
         self._shortlist = Shortlist(rows, wanted.top, wanted.most_per_group)
 
     def consider(self, tile: Tile) -> None:
-        cells = self._candidates.cells.renumbered(
-            tile.index.positions(self._candidates.column_ids), len(tile)
-        )
+        places = tile.index.positions(self._candidates.column_ids)
+        cells = self._candidates.cells.renumbered(places, len(tile))
         if tile.allowed is not None:
             cells = cells.where(tile.allowed[cells.indices])
         scorer, rows = self._scorer, self._shortlist.rows[cells.rows]

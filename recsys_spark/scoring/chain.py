@@ -62,15 +62,18 @@ class ListMaker:
         candidates: Block | None = None,
     ) -> None:
         self._name, self._shape, self._rules = name, (len(asked), top), rules
-        rows, self._searches = ids.positions(asked, users.history.row_ids), []
+        self._searches: list[_Search] = []
+        rows = ids.positions(asked, users.history.row_ids)
         for link, serves in _chain(scorer, users, asked, rows, rules):
             served = serves.nonzero()[0]
             if not len(served) and (self._searches or len(asked)):  # one search must learn the items' columns
                 continue
             own = asked if len(served) == len(asked) else asked.take(served)
-            known = (users, rows[served]) if link.is_personal else (users.anyone(own), np.arange(len(served)))
+            block, places = (
+                (users, rows[served]) if link.is_personal else (users.anyone(own), np.arange(len(own)))
+            )
             among = candidates.with_rows(own) if candidates else None
-            self._searches.append(_Search(link, served, *known, top, rules, among))
+            self._searches.append(_Search(link, served, block, places, top, rules, among))
 
     def consider(self, items: pa.Table | Tile) -> None:
         tile = Tile.of(items)
@@ -167,10 +170,10 @@ class _Search:
     def consider(self, tile: Tile) -> None:
         own, scorer = self.link.offers(tile), self.link.scorer
         if self._diversity:
-            embeddings = own.remembered(
-                "embeddings", lambda: keyed.vectors(unit_rows(scorer.embeddings(own.table)))
+            directions = own.remembered(
+                "embeddings", lambda: unit_rows(scorer.embeddings(own.table)).astype("f4")
             )
-            own = own.with_shown("embedding", embeddings)
+            own = own.with_shown("embedding", keyed.vectors(directions))
         if len(own) or not self._has_begun:
             self._selector.consider(own)
         self._has_begun = True
@@ -220,11 +223,8 @@ class _Slots:
         slots = filled[:, None] + np.cumsum(fresh, axis=1) - 1
         fresh &= slots < top
         place = served[np.nonzero(fresh)[0]], slots[fresh]
-        self._picks[place], self._scores[place], self._sources[place] = (
-            offered[fresh],
-            scores[fresh],
-            link.source,
-        )
+        self._picks[place], self._scores[place] = offered[fresh], scores[fresh]
+        self._sources[place] = link.source
 
     def lists(self, model: str) -> Lists:
         assert self._items is not None

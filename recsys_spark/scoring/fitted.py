@@ -45,6 +45,9 @@ class Tables:
     users: pa.Table
     items: pa.Table
 
+    def with_item_columns(self, more: pa.Table) -> "Tables":
+        return Tables(self.users, keyed.extended(self.items, more))
+
 
 @dataclass(frozen=True)
 class Fitted:

@@ -102,9 +102,7 @@ class OwnItems(AdditiveScorer):
     def of_users(self, users: Users) -> Side:
         scores = keyed.flattened(users.table.column(OWN_SCORES))
         assert len(scores) == users.history.size
-        return Side.of_weights(
-            Weights(users.history.cells.with_values(scores.copy()), users.history.column_ids)
-        )
+        return users.by_items(scores.copy())
 
     def of_items(self, items: pa.Table) -> Side:
         return Side.of_weights(Weights(Csr.identity(len(items)), keyed.ids_of(items)))

@@ -1,7 +1,7 @@
 """The scorer of a two-stage recommender: sources propose candidates, and a network orders them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -32,7 +32,7 @@ from recsys_spark.scoring.products import OwnItems
 from recsys_spark.scoring.scorer import ColumnNames, Selector, Wanted, best_users
 from recsys_spark.scoring.segments import lifts_of
 from recsys_spark.scoring.shortlist import Shortlist, quota_of
-from recsys_spark.scoring.terms import Side, Terms, Weights
+from recsys_spark.scoring.terms import Side, Terms
 from recsys_spark.scoring.tile import Tile
 from recsys_spark.scoring.users import Users
 
@@ -83,10 +83,8 @@ class RankerScorer(CompositeScorer):
         sides = {
             each.feature: self.parts[n].of_users(users_of(users, n)) for n, each in enumerate(self.retrievers)
         }
-        scales, cells = [each.scales(sides[each.feature]) for each in self.retrievers], users.history.cells
-        sides[OWN] = Side.of_weights(
-            Weights(cells.with_values(np.ones_like(cells.values)), users.history.column_ids)
-        )
+        scales = [each.scales(sides[each.feature]) for each in self.retrievers]
+        sides[OWN] = users.by_items(np.ones(users.history.size, np.float32))
         if self.segments:
             sides[SEGMENT] = users.in_segments(self.segments)
         return Features(own_features(users.table, self.network.features, USER_FEATURES), sides, scales)
@@ -122,32 +120,32 @@ class RankerScorer(CompositeScorer):
         return self.network(cold_features(self.network.features, items))
 
     def audience(self, users: Users, items: pa.Table, wanted: Wanted) -> TopK:
+        """Up to a number of pairs it scores them all. Beyond, each source proposes its best users."""
         of_users, tile = self.of_users(users), Tile.of(users.table.select(["id"]))
         is_exact = len(tile) * len(items) <= _PAIRS_AT_ONCE
-        proposed = wanted._replace(
-            top=len(tile) if is_exact else min(_USERS_PER_PLACE * wanted.top, len(tile))
-        )
-        step, found = max(_PAIRS_AT_ONCE // max(proposed.top, 1), 1), []
-        for first in range(0, max(len(items), 1), step):
-            some = items.slice(first, step)
-            features = self.paired(of_users, self.of_items(some))
-            sources = self._audience_sources(features, of_users)[: 1 if is_exact else None]
-            keys = [best_users(terms, users, some, proposed).keys for terms in sources]
+        length = len(tile) if is_exact else min(_USERS_PER_PLACE * wanted.top, len(tile))
+        sources = self._audience_sources(of_users)[: 1 if is_exact else None]
+        step, found = max(_PAIRS_AT_ONCE // length, 1), []
+        for some in (items.slice(first, step) for first in range(0, len(items), step)):
+            of_items = self.of_items(some)
+            terms = (Terms(side, of_items.sides[name], side.is_sparse) for name, side in sources)
+            keys = [best_users(each, users, some, wanted._replace(top=length)).keys for each in terms]
             by_user = _distinct(keys, len(tile)).transposed()
-            scored = by_user.with_values(features.pairs(by_user.rows, by_user.indices))
+            scores = self.paired(of_users, of_items).pairs(by_user.rows, by_user.indices)
             shortlist = Shortlist(np.arange(len(some)), wanted.top)
-            shortlist.consider_pairs(tile, scored.transposed())
+            shortlist.consider_pairs(tile, by_user.with_values(scores).transposed())
             found.append(shortlist.best)
         return TopK(tile.index.ids, np.vstack([f.scores for f in found]), np.vstack([f.keys for f in found]))
 
-    def _audience_sources(self, features: PairFeatures, users: Features) -> list[Terms]:
-        """Each retriever's scores on the scale that its feature has. The first are dense, and reach everyone."""
-        return [
-            Terms(side.scaled(scales[:-1]), features.terms[each.feature].items, part.is_sparse)
-            for each, part, side, scales in zip(
-                self.retrievers, self.parts, users.sides.values(), users.scales, strict=False
-            )
+    def _audience_sources(self, users: Features) -> list[tuple[str, Side]]:
+        """Like the score, they favour the users who do more. The first is dense, and so reaches everyone."""
+        own_terms = (users.matrix @ np.array(self.network.linear))[:-1]
+        names = [retriever.feature for retriever in self.retrievers]
+        sides = [
+            users.sides[name].scaled(scales[:-1]) for name, scales in zip(names, users.scales, strict=True)
         ]
+        weighted = [side.scaled(np.exp(own_terms - own_terms.max())) for side in sides]
+        return [(names[0], replace(sides[0], bias=own_terms)), *zip(names, weighted, strict=True)]
 
 
 _Search = Callable[[Shortlist, Tile, PairFeatures], None]
@@ -205,11 +203,8 @@ class Candidates:
             trend = keyed.numbers_of(tile.table, "trend").astype(np.float32)
             return Side(terms.items.factors * trend[:, None], 0.5 * trend)
 
-        users, items = (
-            terms.users.scaled(self._users.scales[number][:-1]),
-            tile.remembered("trending", weighted),
-        )
-        shortlist.consider(tile, Terms(users, items), self._seen, "trending")
+        users = terms.users.scaled(self._users.scales[number][:-1])
+        shortlist.consider(tile, Terms(users, tile.remembered("trending", weighted)), self._seen, "trending")
 
     def _among_unrated(self, number: int, shortlist: Shortlist, tile: Tile, features: PairFeatures) -> None:
         part, terms = self._scorer.parts[number], features.terms[self._scorer.retrievers[number].feature]
@@ -251,9 +246,8 @@ class Reranker:
         if earlier is None:
             cells.values[:], self._items = features.pairs(self._rows[users], columns), tile.shown
         else:
-            here, before = (
-                ids.positions(item_ids, keyed.ids_of(own))[columns] for own in (tile.shown, earlier)
-            )
+            here = ids.positions(item_ids, tile.index.ids)[columns]
+            before = ids.positions(item_ids, keyed.ids_of(earlier))[columns]
             is_new = here >= 0
             cells.values[is_new] = features.pairs(self._rows[users[is_new]], here[is_new])
             cells.values[~is_new] = self._scored.values[self._scored.find(users[~is_new], before[~is_new])]

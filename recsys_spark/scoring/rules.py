@@ -2,9 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import add
 from typing import Any, Literal
 
 import numpy as np
@@ -126,11 +127,10 @@ class Supply:
         def largest(table: pa.Table) -> list[Counter[int]]:
             groups = table[GROUP].to_numpy() if most_per_group else np.full(len(table), NO_GROUP)
             is_rated = keyed.numbers_of(table, "count") > 0
-            return [
-                commonest(*np.unique(groups[kept], return_counts=True), top) for kept in (is_rated, ~is_rated)
-            ]
+            counted = (np.unique(groups[kept], return_counts=True) for kept in (is_rated, ~is_rated))
+            return [commonest(names, sizes, top) for names, sizes in counted]
 
-        rated, unrated = (sum(each, Counter()) for each in zip(*items.map(largest).collect(), strict=True))
+        rated, unrated = (reduce(add, each) for each in zip(*items.map(largest).collect(), strict=True))
         return cls(top, most_per_group, rated, unrated)
 
     @cached_property
@@ -173,7 +173,7 @@ def parse_quota(most_per: MostPer) -> tuple[str | None, int]:
     return pairs[0][0].strip(), min(int(pairs[0][1]), MOST_TOP)
 
 
-def editors_items(items: Sequence[Any]) -> tuple[str, ...]:
+def editors_items(items: Iterable[Any]) -> tuple[str, ...]:
     """Each id once, as text."""
     return tuple(dict.fromkeys(ids.as_texts(items)))
 

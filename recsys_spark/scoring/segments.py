@@ -69,7 +69,7 @@ class Memberships:
 
     def has(self, users: pa.Array) -> np.ndarray:
         """Whether each user is in any segment."""
-        return self.of(users).any(axis=1)
+        return self.of(users).sum(axis=1) > 0
 
     def of(self, users: pa.Array) -> np.ndarray:
         """A row for each user, with a 1 for each segment that they are in."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block, Entries
 from recsys_spark.scoring.segments import Memberships
-from recsys_spark.scoring.terms import Side
+from recsys_spark.scoring.terms import Side, Weights
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,17 @@ class Users:
     def _with_unrated(self) -> Block:
         if not self.unrated:
             return self.history
-        return Block.pack(
-            [replace(own.entries(), times=None, weights=None) for own in (self.history, self.unrated)]
-        )
+        both = self.history.entries(), self.unrated.entries()
+        return Block.pack([replace(own, times=None, weights=None) for own in both])
 
     def holders_of(self, items: pa.Table) -> Block:
         """A row for each item, with the users who have it."""
         names = keyed.ids_of(items)
         return Block(names, self.history.row_ids, self.seen.cells_over(names).transposed())
+
+    def by_items(self, values: np.ndarray) -> Side:
+        """A weight for each of the users' own items."""
+        return Side.of_weights(Weights(self.history.cells.with_values(values), self.history.column_ids))
 
     def in_segments(self, segments: int) -> Side:
         """A factor of 1 for each of the model's segments that a user is in."""

@@ -12,7 +12,15 @@ from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.scoring.item_file import ItemFile
-from recsys_spark.scoring.rules import Filter, Supply, check_listable, commonest, editors_items, groups_of
+from recsys_spark.scoring.rules import (
+    Filter,
+    Rules,
+    Supply,
+    check_listable,
+    commonest,
+    editors_items,
+    groups_of,
+)
 from recsys_spark.scoring.tile import Tile
 
 _REMEMBERED = 256  # conditions and columns
@@ -22,10 +30,8 @@ class Catalogue:
     def __init__(self, tile: Tile, file: ItemFile | None) -> None:
         self.tile, self._file = tile, file
         self._is_rated = keyed.numbers_of(tile.table, "count") > 0
-        self._matching, self._groups = (
-            lru_cache(_REMEMBERED)(self._match),
-            lru_cache(_REMEMBERED)(self._group),
-        )
+        self._matching = lru_cache(_REMEMBERED)(self._match)
+        self._groups = lru_cache(_REMEMBERED)(self._group)
 
     def rows(self, items: Iterable[Any]) -> np.ndarray:
         """The rows of those of these items that it has."""
@@ -70,11 +76,12 @@ class Catalogue:
     def has_unrated(self, tile: Tile) -> bool:
         return not (self._is_rated if tile.allowed is None else self._is_rated[tile.allowed]).all()
 
-    def longest(self, tile: Tile, grouped_by: str, top: int, most: int, pinned: int) -> int:
+    def longest(self, tile: Tile, grouped_by: str, top: int, rules: Rules) -> int:
         """The slots that a list needs under a quota, as the batch job counts them."""
         _, names, places = self._groups(grouped_by)
         sizes = np.bincount(places[tile.allowed], minlength=len(names))
-        return Supply(top, most, commonest(names, sizes, top), Counter()).length_with(pinned)
+        supply = Supply(top, rules.most_per_group, commonest(names, sizes, top), Counter())
+        return supply.length_with(len(rules.pinned))
 
     def _match(self, condition: str) -> np.ndarray:
         assert self._file
@@ -84,4 +91,5 @@ class Catalogue:
         """Each item's group; the distinct groups; and each item's place among those."""
         assert self._file
         groups = groups_of(self.tile.index.ids, self._file.groups(column).collect()[0])
-        return groups, *np.unique(groups, return_inverse=True)
+        names, places = np.unique(groups, return_inverse=True)
+        return groups, names, places

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -115,17 +116,12 @@ class OpenModel:
         catalogue, (column, most) = self._catalogue, parse_quota(most_per)
         rules = Rules(keep_seen, catalogue.listed(pin), catalogue.listed(fallback), diversity, most)
         name = NEW_USER if user is None else ids.as_texts([user])[0]
-        users, asked = (
-            self._people.visitor(history, user_info)
-            if history is not None
-            else self._people.user(name, user_info)
-        )
+        people = self._people
+        users, asked = people.user(name, user_info) if history is None else people.visitor(history, user_info)
         tile = catalogue.restricted(allow, deny, where, column)
         offered = None if candidates is None else editors_items(candidates)
         among = None if offered is None else catalogue.row_of(asked, offered)
-        length = (
-            catalogue.longest(tile, column, top, most, len(rules.pinned)) if column and not among else top
-        )
+        length = catalogue.longest(tile, column, top, rules) if column and not among else top
 
         def search(users: Users, rules: Rules) -> Lists:
             maker = ListMaker(self.name, self._model.scorer, users, asked, length, rules, among)
@@ -179,7 +175,8 @@ class OpenModel:
 
     def _with_profile(self, users: Users, rules: Rules) -> Users:
         own, items = (
-            Sharded.single(self._model.tables.backend, each) for each in (users, self._catalogue.tile.table)
+            Sharded.single(self._model.tables.backend, users),
+            self._model.tables.map(attrgetter("items")),
         )
         fitted = Fitted(self.name, self._model.scorer, own, items, self.trained_on)
         return fitted.with_profiles(rules).users.collect()[0]

@@ -73,7 +73,7 @@ class People:
         """A visitor is folded in by the method's own plan, which runs on this one row."""
         model, places = self.model, self.items.index.places
         rows = np.array(
-            [places[item] for item in without_repeats(ids.as_texts(liked)) if item in places], int
+            without_repeats([places[item] for item in ids.as_texts(liked) if item in places]), int
         )
         if not len(rows):
             return self.user(NEW_USER, attributes)
@@ -109,9 +109,8 @@ class People:
             return users
         assert self._described is not None and self._described_index
         if attributes:
-            table = user_file.segments.of(
-                pa.table({**{key: [value] for key, value in attributes.items()}, "id": asked})
-            )
+            cells = {column: [value] for column, value in attributes.items()}
+            table = user_file.segments.of(pa.table(cells | {"id": asked}))
         else:
             row = self._described_index.places.get(name)
             table = self._described.slice(row or 0, row is not None)

@@ -57,9 +57,8 @@ class Comparison:
         if items is not None and not method.learns_from_items:
             items = _titles_only(items) if shown else None  # the rest would take time, and change no score
         user_info = None if name in (*holdout.simple_rules, BASELINE) else self._user_info
-        with method.judged_from(criteria.relevant_from).fit(
-            holdout.train, items, user_info=user_info
-        ) as model:
+        judged = method.judged_from(criteria.relevant_from)
+        with judged.fit(holdout.train, items, user_info=user_info) as model:
             self._sums[name] += MetricSums(pooled={"fit_seconds": (perf_counter() - began, 1)})
             self._score(name, holdout, partial(score_model, model.fitted))
             if name == TRENDING:

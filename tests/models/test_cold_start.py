@@ -96,5 +96,4 @@ def test_attributes_lift_the_lists_of_held_out_users_of_ml_100k(local, data):
         return sum(gains) / discount(np.arange(1, 11)).sum() / len(users)
 
     plain, lifted = ndcg(None), ndcg(users)
-    print(plain, lifted)
-    assert lifted > 1.01 * plain
+    assert (plain, lifted) == pytest.approx((0.381, 0.419), abs=0.003)

@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
@@ -7,6 +7,7 @@ from recsys_spark.cli.commands.holding_out import HoldingOut
 from recsys_spark.cli.job import MODEL_HELP, USER_INFO_HELP, Location
 from recsys_spark.cli.printing import print_metrics
 from recsys_spark.errors import InputError
+from recsys_spark.store.redaction import redact
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -42,7 +43,7 @@ class Evaluate(HoldingOut):
         train, items = self.read_ratings(spark, self.ratings), self.read_items(spark, self.items)
         test = self.read_ratings(spark, self.test, "test") if self.test else None
         lists = {"lists": read_lists(spark, self.lists, **self.side_options("lists"))} if self.lists else None
-        files = {"items": items, "user_info": self.read_user_info(spark, self.user_info)}
+        files: dict[str, Any] = {"items": items, "user_info": self.read_user_info(spark, self.user_info)}
         metrics = rs.evaluate(self.model, train, test, lists=lists, out=self.out, **files, **self.shared)
         print_metrics(metrics)
-        print(f"\n{metrics.verdict}\n\nWrote {self.out}")
+        print(f"\n{metrics.verdict}\n\nWrote {redact(self.out)}")

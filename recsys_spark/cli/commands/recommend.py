@@ -58,11 +58,8 @@ class Recommend(Job):
         with rs.load(spark, self.model) as model:
             kind = model.trained_on.kind  # a few new ratings are too few to tell it from
             new = self.read_ratings(spark, self.new_ratings, "new", kind=kind) if self.new_ratings else None
-            pairs = (
-                rs.read_pairs(spark, self.candidates, **self.side_options("candidates"))
-                if self.candidates
-                else None
-            )
+            options = self.side_options("candidates")
+            pairs = rs.read_pairs(spark, self.candidates, **options) if self.candidates else None
             lists = model.recommend(
                 self.top,
                 new_ratings=new,

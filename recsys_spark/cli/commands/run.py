@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import click
 from pydantic import Field
@@ -7,6 +7,7 @@ import recsys_spark as rs
 from recsys_spark.cli.commands.holding_out import HoldingOut
 from recsys_spark.cli.job import MODEL_HELP, USER_INFO_HELP, Location
 from recsys_spark.cli.printing import print_first, print_metrics
+from recsys_spark.store.redaction import redact
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -43,7 +44,7 @@ class Run(HoldingOut):
 
     def execute(self, spark: "SparkSession") -> None:
         ratings, items = self.read_ratings(spark, self.ratings), self.read_items(spark, self.items)
-        files = {"items": items, "user_info": self.read_user_info(spark, self.user_info)}
+        files: dict[str, Any] = {"items": items, "user_info": self.read_user_info(spark, self.user_info)}
         try:
             result = rs.run(ratings, self.out, self.model, fail_below=self.fail_below, **files, **self.shared)
         except rs.BelowTheBar as failure:
@@ -51,4 +52,4 @@ class Run(HoldingOut):
             raise click.ClickException(str(failure)) from None
         print_first(result.recommendations.where("rank <= 5"), ["user", "rank"], rows=15)
         print_metrics(result.metrics, brief=True)
-        print(f"\n{result.verdict}\n\nWrote {self.out}")
+        print(f"\n{result.verdict}\n\nWrote {redact(self.out)}")

@@ -5,6 +5,7 @@ from pydantic import Field
 import recsys_spark as rs
 from recsys_spark.cli.job import Job, Location
 from recsys_spark.cli.printing import print_rows
+from recsys_spark.store.redaction import redact
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -61,7 +62,7 @@ class Svd(Job):
         with self._method().fit(ratings, items, warm_start=earlier) as model:
             save_with_report(model, self.out, self.overwrite)
             _print_spectrum(model)
-        print(f"\nWrote {self.out}")
+        print(f"\nWrote {redact(self.out)}")
 
 
 def _print_spectrum(model: "SVDModel") -> None:

@@ -4,6 +4,7 @@ from pydantic import Field
 
 import recsys_spark as rs
 from recsys_spark.cli.job import MODEL_HELP, USER_INFO_HELP, Job, Location
+from recsys_spark.store.redaction import redact
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -38,4 +39,4 @@ class Train(Job):
         user_info = self.read_user_info(spark, self.user_info)
         with method.fit(ratings, items, user_info=user_info, warm_start=earlier) as model:
             model.save(self.out, self.overwrite)
-        print(f"Wrote {self.out}")
+        print(f"Wrote {redact(self.out)}")

@@ -49,7 +49,9 @@ class Tune(HoldingOut):
         result = rs.tune(self.model, train, test, items=items, out=self.out, **search, **self.shared)
         print_metrics(result.metrics, brief=True)
         best = f"{self.out.rstrip('/')}/best.toml"
-        print(f"\n{result.verdict}\n\nWrote {self.out}. Next: recsys-spark run --config {best} --out DIR")
+        print(
+            f"\n{result.verdict}\n\nWrote {redact(self.out)}. Next: recsys-spark run --config {best} --out DIR"
+        )
 
     def _configuration(self, spark: "SparkSession") -> dict[str, Any]:
         """This call's inputs and how it read them, less whatever holds a password."""

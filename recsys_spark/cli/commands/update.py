@@ -4,6 +4,7 @@ from pydantic import Field
 
 import recsys_spark as rs
 from recsys_spark.cli.job import Job, Location
+from recsys_spark.store.redaction import redact
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -43,8 +44,8 @@ class Update(Job):
             updated = model.update(rows, items, user_info=user_info)
         with updated:
             if self.works_in_place and not updated.inputs.is_update:
-                print(f"{self.model} is up to date")
+                print(f"{redact(self.model)} is up to date")
                 return
             place = model_folder(spark, self.model) if self.works_in_place else self.output
             updated.save(place, self.overwrite or self.works_in_place)
-        print(f"Wrote {self.output}")
+        print(f"Wrote {redact(self.output)}")
