@@ -65,7 +65,7 @@ def _time(result: Result) -> str:
     seconds = result["seconds"]
     if result["stopped"]:
         return f"> {seconds:.0f} s"
-    return "< 0.01 s" if seconds < 0.01 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
+    return f"{seconds * 1e3:.2f} ms" if seconds < 0.01 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
 
 
 def _ratio(peer: Result, ours: Result) -> str:

@@ -13,9 +13,12 @@ import recsys_spark as rs
 from benchmarks.catalogue import CASES, matching
 from benchmarks.tables import MARKED
 from recsys_spark.cli.reference import reference
+from tests import shop
+from tests.logs import DAY
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHOP = ROOT / "docs/production.md"
 
 
 def blocks(page, language):
@@ -62,7 +65,8 @@ def own_files(checkout, spark):
     vectors = pd.DataFrame({"id": range(20), "vector": np.random.default_rng(0).random((20, 4)).tolist()})
     movies = pd.DataFrame({"item": range(1, 201), "title": [f"Amélie {n}" for n in range(1, 201)]})
     tables = {"ratings": log, "train": log[::2], "test": log[1::2], "today": log[:5], "movies": movies}
-    for name, table in tables.items():
+    users = pd.DataFrame({"user": range(1, 311), "age": np.arange(310) % 50 + 18})
+    for name, table in (tables | {"users": users[:300], "signups": users[300:]}).items():
         table.to_csv(f"{name}.csv", index=False)
     movies.to_csv("movies.dat", sep="|", index=False, encoding="latin-1")
     log[["user", "item", "rating"]].to_parquet("theirs.parquet")
@@ -76,7 +80,9 @@ def own_files(checkout, spark):
 
 
 def test_the_commands_in_the_examples_run(command, own_files):
-    examples = (line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines())
+    examples = (
+        line for page in PAGES if page != SHOP for block in blocks(page, "sh") for line in block.splitlines()
+    )
     calls = [line for line in examples if line.startswith("recsys-spark ")]
     assert len(calls) > 10
     for call in calls:
@@ -96,7 +102,51 @@ def test_the_python_examples_run(spark, own_files, checkout):
     assert {f"docs/{page.name}" for page in PAGES[1:] if blocks(page, "python")} == {
         *pages,
         "docs/clusters.md",
+        "docs/production.md",
     }
+
+
+def test_a_shop_gets_from_its_export_to_a_table_and_a_live_answer(command, spark, checkout):
+    log, items, _ = shop.tables()
+    products = items.assign(item=items.item.str.replace("i", "P")).rename(
+        columns={"item": "StockCode", "title": "name"}
+    )
+    invoices = pd.DataFrame(
+        {
+            "InvoiceNo": log.user + "-" + (log.time // (10 * DAY)).astype(str),
+            "CustomerID": log.user.str.replace("u", "C"),
+            "StockCode": log.item.str.replace("i", "P"),
+            "Quantity": log.quantity.astype(int),
+            "InvoiceDate": pd.to_datetime(log.time + 1_700_000_000, unit="s"),
+        }
+    )
+    is_new, sold_out = log.time >= 58 * DAY, pd.DataFrame({"StockCode": ["P0", "P1"], "stock": 0})
+    files = {
+        "invoices": invoices[~is_new],
+        "new_invoices": invoices[is_new],
+        "products": products,
+        "stock": sold_out,
+    }
+    for name, table in files.items():
+        table.to_csv(f"{name}.csv", index=False)
+
+    def with_full_paths(text):
+        return re.sub(r'(?<=[ "])(?=out/|\w+\.csv)', f"{checkout}/", text)
+
+    for call in "".join(blocks(SHOP, "sh")).splitlines():
+        status, _, errors = command(*shlex.split(with_full_paths(call), comments=True)[1:])
+        assert status == 0, f"{call}\n{errors}"
+    names = {"__name__": "shop"}
+    for example in blocks(SHOP, "python"):
+        exec(with_full_paths(example), names)
+
+    nightly = spark.table("shop_lists").toPandas().merge(products, left_on="item", right_on="StockCode")
+    assert len(nightly) == 10 * shop.USERS and nightly.groupby(["user", "category"]).size().max() == 3
+    assert (nightly.stock != "0").all() and not nightly.item.isin(sold_out.StockCode).any()
+    live = names["shop"].recommend("C12", where="stock > 0", most_per="category=3")
+    assert [each.item for each in live] == list(nightly[nightly.user == "C12"].sort_values("rank").item)
+    answer = names["app"].test_client().get(f"/for/C12?not={live[0].item}").json
+    assert len(answer) == 10 and answer[0]["item"] == live[1].item
 
 
 def test_every_benchmark_has_one_place_in_the_manual():

@@ -10,6 +10,8 @@ from tests.cluster.every_job import CALLS
 
 TABLES = {
     "log": ["user", "item", "time", "rating"],
+    "day": ["user", "item", "time", "rating"],
+    "audience": ["item", "rank"],
     "recommendations": ["user", "rank"],
     "lists.csv": ["user", "rank"],
     "predictions": ["user", "item"],
