@@ -15,7 +15,7 @@ from typing_extensions import Self, Unpack
 from recsys_spark.blocks import ids
 from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.merging import fingerprint, merge
-from recsys_spark.blocks.packed_frames import packed_frame
+from recsys_spark.blocks.packed_frames import as_row, packed_frame
 from recsys_spark.blocks.titles import titles_of
 from recsys_spark.engine.frames import frame_of_tables
 from recsys_spark.engine.scope import kept_unless_failing, temporary
@@ -322,7 +322,8 @@ class Model(ModelState[M]):
             blocks=ratings.blocks,
             details=trained.details,
         )
-        tables = {"users": self.users, "items": self.items, "interactions": packed_frame(ratings)}
+        tables = {side: self._saved_frame(attrgetter(side)) for side in ("users", "items")}
+        tables["interactions"] = packed_frame(ratings.events.map(as_row), *ratings.columns)
         tables |= {"unrated": ratings.unrated_frame()} if ratings.unrated else {}
         tables |= {"item_file": inputs.item_file.frame()} if inputs.item_file else {}
         tables |= {"user_file": inputs.user_file.frame()} if inputs.user_file else {}

@@ -18,6 +18,7 @@ from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.matching import check_matches
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.merging import merge
+from recsys_spark.blocks.packed_frames import packed_frame
 from recsys_spark.blocks.summary import Summary
 from recsys_spark.blocks.titles import titles_of
 from recsys_spark.engine.frames import Frame, frame_of, frame_of_tables
@@ -34,6 +35,7 @@ from recsys_spark.ingest.frames import IdsLike, TableLike
 from recsys_spark.neighbors.carts import cart_of
 from recsys_spark.neighbors.settings import ItemsOrUsers, SimilarSettings, Using
 from recsys_spark.neighbors.similar import Compared
+from recsys_spark.scoring.composite import CompositeScorer
 from recsys_spark.scoring.content import ContentScorer, only_described
 from recsys_spark.scoring.explanations import Explainer
 from recsys_spark.scoring.fitted import Fitted, Tables
@@ -222,6 +224,13 @@ class ModelState(Generic[M]):
 
         found, unrated = self.tables.map(kinds).total()
         return found == unrated > 0
+
+    def _saved_frame(self, rows: Callable[[Tables], pa.Table]) -> DataFrame:
+        """Plain rows, which any tool can read; but not the many columns of parts, which only the model does."""
+        if not isinstance(self.scorer, CompositeScorer):
+            return self._frame(rows)
+        tables = self.tables.map(rows)
+        return packed_frame(tables, tables.map(attrgetter("schema")).collect()[0])
 
     def _frame(self, rows: Callable[[Tables], pa.Table]) -> DataFrame:
         return frame_of_tables(self.tables.map(rows))
