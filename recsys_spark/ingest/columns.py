@@ -149,8 +149,12 @@ def take_user_and_item(mapping: ColumnMapping) -> None:
     mapping.require("item", advice)
 
 
-def _take_the_rest_by_content(mapping: ColumnMapping, has_events: bool) -> None:
+def take_unnamed_time(mapping: ColumnMapping) -> None:
     mapping.take_first("time", [c for c in mapping.unnamed[:8] if mapping.table.mostly(c, looks_like_time)])
+
+
+def _take_the_rest_by_content(mapping: ColumnMapping, has_events: bool) -> None:
+    take_unnamed_time(mapping)
     if has_events:
         mapping.take_first("event", mapping.unnamed)
     if mapping.lacks("rating") and len(mapping.unnamed) > 1:

@@ -8,11 +8,13 @@ from typing_extensions import Unpack
 
 from recsys_spark.engine.frames import backend_of, frame_of
 from recsys_spark.errors import InputError
-from recsys_spark.ingest.columns import ColumnMapping, find_column, take_user_and_item
+from recsys_spark.ingest.batch import Findings
+from recsys_spark.ingest.columns import ColumnMapping, find_column, take_unnamed_time, take_user_and_item
 from recsys_spark.ingest.faults import Outcome
 from recsys_spark.ingest.options import ReadKeywords, ReadOptions
 from recsys_spark.ingest.raw import RawTable
 from recsys_spark.ingest.scan import Plan, scan
+from recsys_spark.ingest.times import TimeReader, session_zone
 from recsys_spark.ingest.values import RatingReader
 from recsys_spark.ingest.vocabulary import Role, id_spellings
 from recsys_spark.store.files import PathLike
@@ -22,13 +24,19 @@ _ORDERS = ("rank", "score", "prediction", "rating")
 
 
 def read_pairs(
-    spark: SparkSession, path: PathLike, *, rejects: PathLike | None = None, **options: Unpack[ReadKeywords]
+    spark: SparkSession,
+    path: PathLike,
+    *,
+    timed: bool = False,
+    rejects: PathLike | None = None,
+    **options: Unpack[ReadKeywords],
 ) -> DataFrame:
     """Read the pairs of a user and an item that a model is to predict.
 
     Args:
         spark: The session that reads them.
         path: A file, folder, glob, table name or JDBC address.
+        timed: Whether to read a `time` too, if there is one. `bayesian-mf` and `hybrid` predict better with it.
         rejects: Where `bad_rows="skip"` writes the bad rows.
         **options: As for `read_ratings`.
 
@@ -38,16 +46,22 @@ def read_pairs(
     Example:
         >>> predictions = model.predict(rs.read_pairs(spark, "pairs.csv"))
     """
-    how = ReadOptions.of(options | {"wide": False})
+    how = ReadOptions.of(options | {"wide": False, "since": None, "until": None})
+    timed = timed and str(how.time or "").lower() != "none"
 
-    def plan(table: RawTable, _: object) -> Plan:
-        mapping = _as_in_log(table, how, "user", "item")
+    def plan(table: RawTable, found: Findings | None) -> Plan:
+        mapping = _as_in_log(table, how, "user", "item", *(("time",) if timed else ()))
         take_user_and_item(mapping)
-        return Plan(mapping, mapping.columns("user", "item"), short_rows_will_do=True)
+        if timed:
+            mapping.take_by_name("time")
+            take_unnamed_time(mapping)
+        time = mapping.found.get("time")
+        steps = (TimeReader.of(table, time, how, session_zone(spark), found),) if time else ()
+        return Plan(mapping, mapping.columns("user", "item", "time"), steps, short_rows_will_do=True)
 
     done = scan(spark, path, how, rejects, plan)
     done.announce(f"{done.rows:,} rows; {done.mapping.describe()}")
-    return done.frame(["user", "item"])
+    return done.frame(["user", "item", *done.mapping.columns("time")])
 
 
 def read_ids(

@@ -51,6 +51,14 @@ class BlendScorer(CompositeScorer, AdditiveScorer):
             total += weight * self.parts[number].predict(own, table, rows, columns)
         return total
 
+    @property
+    def reads_times(self) -> bool:
+        return any(part.reads_times for part, w in zip(self.parts, self.rating_weights, strict=True) if w)
+
+    def time_effects(self, users: Users, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
+        effects = [part.time_effects(users_of(users, n), rows, times) for n, part in enumerate(self.parts)]
+        return np.dot(self.rating_weights, effects)
+
     def knows(self, items: pa.Table) -> np.ndarray:
         counted = (n for n, weight in enumerate(self.list_weights) if weight or self.rating_weights[n])
         return np.any([self.parts[number].knows(part_of(items, number)) for number in counted], axis=0)

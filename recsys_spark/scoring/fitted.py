@@ -129,7 +129,8 @@ class Fitted:
                 }
             )
 
-        frame, sources = _computed(self.users.map(make, self._packed(pairs), broadcast_tiles(self.items)))
+        asked = self._packed(pairs, timed=scorer.reads_times)
+        frame, sources = _computed(self.users.map(make, asked, broadcast_tiles(self.items)))
         _report("predictions", sources)
         if sources and not sources[name]:
             log.warning(
@@ -160,8 +161,8 @@ class Fitted:
         )
         return replace(self, users=self.users.map(Users.with_columns, profiles.checkpoint()))
 
-    def _packed(self, pairs: Frame) -> Sharded[Block]:
-        rows = Log.of(pairs, "user", "item")
+    def _packed(self, pairs: Frame, timed: bool = False) -> Sharded[Block]:
+        rows = Log.of(pairs, "user", "item", *["time"] * timed)
         return pack_by_user(rows.batches.tables.map(to_entries), rows.layout(), self.users.blocks)
 
     def _asked(self, users: Frame | None, candidates: Sharded[Block] | None) -> tuple[Sharded[pa.Array], int]:

@@ -36,5 +36,7 @@ class Predictor:
         self._values[~self._found] = self._scorer.predict(
             self._users, self._no_items, rows, np.full(len(rows), -1)
         )
+        if self._pairs.times is not None:
+            self._values += self._scorer.time_effects(self._users, self._rows, self._pairs.times)
         values = self._values.clip(*self._scale) if self._scale else self._values
         return values, self._found & (self._rows >= 0)

@@ -147,6 +147,15 @@ class Scorer(ABC):
         return False
 
     @property
+    def reads_times(self) -> bool:
+        """Whether a pair's time changes its predicted rating, by `time_effects`."""
+        return False
+
+    def time_effects(self, users: Users, rows: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """What these users add to any rating at these times. It is 0 at -inf, which stands for no time."""
+        return np.zeros(len(rows))
+
+    @property
     def has_vectors(self) -> bool:
         return False
 

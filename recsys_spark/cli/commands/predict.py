@@ -26,8 +26,9 @@ class Predict(Job):
     def execute(self, spark: "SparkSession") -> None:
         from recsys_spark.ingest.id_lists import read_pairs
 
-        pairs = read_pairs(spark, self.pairs, rejects=self.rejects(), **self.reading)
         with rs.load(spark, self.model, lazy=True) as model:
+            timed = model.scorer.reads_times
+            pairs = read_pairs(spark, self.pairs, timed=timed, rejects=self.rejects(), **self.reading)
             deliver(
                 self.titled(spark, model.predict(pairs), self.items),
                 ["user", "item"],
