@@ -27,6 +27,7 @@ _HOMES = {
     "Recent": "models.recent",
     "Baseline": "models.baseline",
     "ALS": "models.als",
+    "BayesianMF": "models.bayesian_mf",
     "ImplicitALS": "models.implicit_als",
     "SVD": "models.svd",
     "PCA": "models.pca",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from recsys_spark.ingest.vectors import read_vectors as read_vectors
     from recsys_spark.models.als import ALS as ALS
     from recsys_spark.models.baseline import Baseline as Baseline
+    from recsys_spark.models.bayesian_mf import BayesianMF as BayesianMF
     from recsys_spark.models.buy_again import BuyAgain as BuyAgain
     from recsys_spark.models.content import Content as Content
     from recsys_spark.models.ease import EASE as EASE

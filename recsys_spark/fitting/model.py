@@ -149,7 +149,7 @@ class Model(ModelState[M]):
         """Predict each pair's rating, clipped to the scale. A model that predicts none gives its list score.
 
         Args:
-            pairs: A table of `user, item`.
+            pairs: A table of `user, item[, time]`. Only `bayesian-mf`, alone or in a hybrid, reads the time.
 
         Returns:
             `user, item, prediction, source` for every row, computed now. A pair with an unknown id gets a

@@ -13,11 +13,13 @@ from recsys_spark.fitting.method import Method
 from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.scoring.blend import BlendScorer
 from recsys_spark.scoring.content import ContentScorer, LatentContentScorer
+from recsys_spark.scoring.drift import Drift
 from recsys_spark.scoring.factors import FactorScorer, SingularScorer
 from recsys_spark.scoring.features import Retriever
 from recsys_spark.scoring.history import HistoryWeights
 from recsys_spark.scoring.neighbor_mean import InterpolationScorer, KnnScorer, NeighborMean
 from recsys_spark.scoring.network import Network
+from recsys_spark.scoring.posterior import PosteriorScorer, Prior
 from recsys_spark.scoring.products import ItemProduct, OwnItems, UserProduct
 from recsys_spark.scoring.ranking import RankerScorer
 from recsys_spark.scoring.scorer import Scorer
@@ -26,6 +28,9 @@ from recsys_spark.scoring.segments import Attribute, Segments
 RECORDS: dict[str, tuple[type, str]] = {
     "factors": (FactorScorer, "rank offset user_bias item_bias predicts_ratings for_everyone"),
     "singular": (SingularScorer, "rank offset values mean predicts_ratings"),
+    "posterior": (PosteriorScorer, "rank offset noise user_prior item_prior drift"),
+    "prior": (Prior, "typical by_count covariance damping"),
+    "drift": (Drift, "scales weights damping"),
     "content": (ContentScorer, ""),
     "latent-content": (LatentContentScorer, "rank"),
     "item-product": (ItemProduct, "history matrix item_bias"),
