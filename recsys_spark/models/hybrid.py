@@ -95,7 +95,7 @@ class Hybrid(Composite):
         # A sparser matrix spreads its structure over more singular values.
         rank = int(np.clip(1.5 * min(summary.users, summary.items) ** 0.5, 2, 256))
         low_pass = f"svd:rank={rank},normalise=0.5,values=ones,solver=krylov,tolerance=0.1"
-        more = ["als", "user-knn:use=ratings"] * rated + ["content"] * describes(training.items)
+        more = ["bayesian-mf"] * rated + ["content"] * describes(training.items)
         return tuple(map(recommender, ["implicit-als", "item-knn", low_pass, "popular", *more]))
 
     def _fit(self, training: Training) -> Fit:

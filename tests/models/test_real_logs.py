@@ -20,7 +20,7 @@ MOST_RMSE = {
     "nmf": 0.945,
     "item-knn": 0.920,
     "user-knn": 0.932,
-    "hybrid": 0.905,
+    "hybrid": 0.875,
 }
 
 
@@ -37,7 +37,7 @@ def test_rmse_on_the_five_folds_of_ml_100k(rmse_on_folds, name):
     assert rmse_on_folds[name] <= MOST_RMSE[name]
 
 
-@pytest.mark.parametrize(("name", "most"), [("als", 0.852), ("hybrid", 0.845)])
+@pytest.mark.parametrize(("name", "most"), [("als", 0.852), ("hybrid", 0.828)])
 def test_rmse_on_ml_1m(spark, data, name, most):
     assert rs.evaluate([name], rs.read_ratings(spark, data / "ml-1m/ratings.csv.gz"))[name]["rmse"] <= most
 
