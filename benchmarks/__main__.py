@@ -44,7 +44,7 @@ def main(patterns: tuple[str, ...], reuse: str | None, only: str, write: bool) -
     for (name, contender), result in measure([*preparations.values(), *turns]):
         if contender:
             save(name, contender, result)
-            click.echo(f"{name}, {contender}: {result['seconds']:.2f} s {result['quality']}", err=True)
+            click.echo(f"{name}, {contender}: {result['seconds']:.4g} s {result['quality']}", err=True)
     for _, family in groupby(filter(tables.is_measured, names), lambda name: name.rpartition("/")[0]):
         print(tables.table(list(family)), end="\n\n")
     if write:

@@ -102,15 +102,15 @@ def implicit_user(trial: Trial) -> None:
 
 
 @cache
-def _loaded(trial_spark: Any, path: Any) -> rs.Model:
-    model = rs.load(trial_spark, path)
+def _loaded(spark: Any, path: Any) -> rs.Model:
+    model = rs.load(spark, path)
     force(model.recommend(users=_users(), items=pd.read_parquet(ITEMS), **RULES))
     return model
 
 
 def lists(path: Any, rules: dict[str, str], trial: Trial) -> None:
     model, items = _loaded(trial.spark, path), pd.read_parquet(ITEMS) if rules else None
-    trial.time(lambda: force(model.recommend(items=items, **rules)), repeats=1)
+    trial.time(lambda: force(model.recommend(items=items, **rules)), repeats=3 if path == FACTORS else 1)
 
 
 def audience(path: Any, to: str | None, trial: Trial) -> None:

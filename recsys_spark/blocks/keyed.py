@@ -82,7 +82,11 @@ def matrix_of(column: pa.ChunkedArray, width: int) -> np.ndarray:
 
 def flattened(column: pa.ChunkedArray) -> np.ndarray:
     """The numbers in a column of lists, one list after another, read-only."""
-    return _whole(column).flatten().to_numpy()
+    whole = _whole(column)
+    if whole.null_count or not len(whole):
+        return whole.flatten().to_numpy()
+    offsets = whole.offsets.to_numpy()  # Arrow's own `flatten` takes longer than scoring one user
+    return whole.values.to_numpy(zero_copy_only=False)[offsets[0] : offsets[-1]]
 
 
 def numbers_of(table: pa.Table, name: str, default: float = 0) -> np.ndarray:

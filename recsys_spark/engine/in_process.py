@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -152,4 +153,5 @@ class InProcess(Backend):
             return parquet.read().cast(empty.schema)
 
         metadata = {column.name: column.metadata for column in types if column.metadata}
-        return LocalFrame(self, pa.concat_tables([empty, *map(part, data_files(folder))]), metadata)
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            return LocalFrame(self, pa.concat_tables([empty, *pool.map(part, data_files(folder))]), metadata)

@@ -49,6 +49,6 @@ def lists_for(users: pa.Array, block: Block, top: int) -> Lists:
     _, firsts = np.unique(owners[slots] * cells.width + cells.indices[entries[slots]], return_index=True)
     slots = slots[np.sort(firsts)]
     slots = slots[np.argsort(owners[slots], kind="stable")]
-    items = pa.table({"id": block.column_ids.take(cells.indices[entries[slots]])})
+    items, picks = pa.table({"id": block.column_ids}), cells.indices[entries[slots]]
     sources = np.full(len(slots), Source.MODEL, np.int8)
-    return Lists(owners[slots], ranks[slots], items, -order[entries[slots]], sources, "given")
+    return Lists(owners[slots], ranks[slots], items, picks, -order[entries[slots]], sources, "given")

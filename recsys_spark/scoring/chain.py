@@ -28,6 +28,7 @@ from recsys_spark.scoring.tile import GROUP, Tile
 from recsys_spark.scoring.users import Users
 
 _CANDIDATES_PER_SLOT = 5  # that diversity chooses among
+_UNKNOWN = np.array([Source.POPULAR], np.int8)
 _BY_PLACE = FactorScorer(item_bias="place")
 
 
@@ -64,8 +65,7 @@ class ListMaker:
         self._name, self._shape, self._rules = name, (len(asked), top), rules
         self._searches: list[_Search] = []
         rows = ids.positions(asked, users.history.row_ids)
-        for link, serves in _chain(scorer, users, asked, rows, rules):
-            served = serves.nonzero()[0]
+        for link, served in _chain(scorer, users, asked, rows, rules):
             if not len(served) and (self._searches or len(asked)):  # one search must learn the items' columns
                 continue
             own = asked if len(served) == len(asked) else asked.take(served)
@@ -90,29 +90,37 @@ class ListMaker:
 def _chain(
     scorer: Scorer, users: Users, asked: pa.Array, rows: np.ndarray, rules: Rules
 ) -> Iterator[tuple[_Link, np.ndarray]]:
-    """Each link, and which of the asked users it may have to serve."""
-    first = np.append(served_by(users.table), Source.POPULAR.value)[rows]
+    """Each link, and those of the asked users whom it may have to serve."""
+    first = np.concatenate([served_by(users.table), _UNKNOWN])[rows]
     if scorer.for_everyone:
         in_segments = users.memberships.has(asked) if users.memberships else False
         first = np.where((rows < 0) & in_segments, Source.POPULAR.value, Source.MODEL.value)
     if rules.pinned:
-        yield (
-            _Link(Source.PINNED, _BY_PLACE, partial(_editors, rules.pinned), False),
-            np.ones(len(rows), bool),
-        )
+        yield _Link(Source.PINNED, _BY_PLACE, partial(_editors, rules.pinned), False), np.arange(len(rows))
+    unserved = len(rows)
     for source in (Source.MODEL, Source.FOLD_IN):
-        yield _Link(source, scorer, partial(_known_to, scorer, "model"), False), first == source.value
-    needs_filling = (first >= Source.CONTENT.value) | scorer.may_fall_short
-    if not needs_filling.any() and rules.runs_out_from == np.inf:
-        return
+        served = (first == source.value).nonzero()[0]
+        yield _Link(source, scorer, partial(_known_to, scorer, "model"), False), served
+        unserved -= len(served)
+        if not unserved:
+            break
+    if unserved or scorer.may_fall_short or rules.runs_out_from < np.inf:
+        runs_out = may_run_out(users, asked, rules)
+        links = _later_links(scorer, users, rows, first, runs_out, rules)
+        yield from ((link, serves.nonzero()[0]) for link, serves in links)
 
+
+def _later_links(
+    scorer: Scorer, users: Users, rows: np.ndarray, first: np.ndarray, runs_out: np.ndarray, rules: Rules
+) -> Iterator[tuple[_Link, np.ndarray]]:
+    """The links after the model's own, each with a mask of the users. `first` is the source that knows each."""
     content, segments = ContentScorer(), users.memberships.size if users.memberships else 0
     popular = PopularityScorer(segments=segments, is_logarithm=scorer.popularity_is_logarithm)
+    needs_filling = (first >= Source.CONTENT) | scorer.may_fall_short
     yield (
         _Link(Source.CONTENT, content, partial(_known_to, content, "content"), False),
-        first == Source.CONTENT.value,
+        first == Source.CONTENT,
     )
-    runs_out = may_run_out(users, asked, rules)
     if rules.fallback:
         yield _Link(Source.EDITOR, _BY_PLACE, partial(_editors, rules.fallback)), needs_filling | runs_out
     yield _Link(Source.POPULAR, popular, partial(_known_to, popular, "popular")), needs_filling
@@ -206,8 +214,9 @@ class _Slots:
         link, served, top = search.link, search.served, self._picks.shape[1]
         self._has_pins |= link.source == Source.PINNED
         if self._items is None:
-            self._items, self._scores[served], self._picks[served] = search.finish()
-            self._sources[served] = link.source.value
+            rows = slice(None) if len(served) == len(self._picks) else served
+            self._items, self._scores[rows], self._picks[rows] = search.finish()
+            self._sources[rows] = link.source.value
             return
         if not (has_room := self._picks[served, -1] == EMPTY).any():
             return
@@ -234,7 +243,7 @@ class _Slots:
             scores = np.where(pinned, np.where(used & ~pinned, scores, 0).max(axis=1, keepdims=True), scores)
         users, slots = used.nonzero()
         return Lists(
-            users, slots + 1, self._items.take(self._picks[used]), scores[used], self._sources[used], model
+            users, slots + 1, self._items, self._picks[used], scores[used], self._sources[used], model
         )
 
     def _admissible(self, earlier: np.ndarray, offered: np.ndarray) -> np.ndarray:

@@ -77,7 +77,6 @@ class Fitted:
         items = only.applied_to(self._with_candidates(among) if among else self.items)
         asked, matched = self._asked(users, among)
         if only.names_items or among or rules.most_per_group or top > _LONG_LIST:
-            items = items.checkpoint() if only.keeper() or among else items
             supply = Supply.of(items, top, rules.most_per_group)
             if not supply.longest:
                 log.warning("The rules leave NO item to list.")

@@ -65,20 +65,21 @@ class ItemFile:
         """
         texts = [field.name for field in list(self.schema)[1:] if pa.types.is_string(field.type)]
         texts = [name for name in texts if name.lower().replace("`", "``") in condition.lower()]
-        stored, reports = self.tables.checkpoint_and_report(
-            lambda table: [fitting_types(table[_OWN + name]) for name in texts]
+        fitting = self.tables.map(lambda table: [fitting_types(table[_OWN + name]) for name in texts])
+        found = (
+            dict(zip(texts, map(narrowest, zip(*fitting.collect(), strict=True)), strict=True))
+            if texts
+            else {}
         )
-        found = dict(zip(texts, map(narrowest, zip(*reports, strict=True)), strict=True))
         schema = pa.schema([(field.name, found.get(field.name, field.type)) for field in self.schema])
-        frame = to_frame(
-            stored,
-            lambda table: [pa.table([*map(as_type, table.columns, schema.types)], schema.names)],
-            schema,
-        )
-        backend = stored.backend
+
+        def typed(table: pa.Table) -> list[pa.Table]:
+            return [pa.table([*map(as_type, table.columns, schema.types)], schema.names)]
+
+        frame, backend = to_frame(self.tables, typed, schema), self.tables.backend
         try:
             rows = read_frame(backend.where(frame, condition), "item").renamed("id")
-            return keyed.distribute(rows, stored.blocks).map(keyed.ids_of).checkpoint()
+            return keyed.distribute(rows, self.tables.blocks).map(keyed.ids_of).checkpoint()
         except Exception as error:
             if not (reason := backend.fault_in_condition(error)):
                 raise

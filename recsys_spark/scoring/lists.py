@@ -1,7 +1,9 @@
 """Top-N lists, and where each of their items came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -36,10 +38,21 @@ class Lists:
 
     users: np.ndarray  # positions among the users asked for
     ranks: np.ndarray  # from 1
-    items: pa.Table
+    offered: pa.Table  # the listed items, among others
+    picks: np.ndarray  # rows of those
     scores: np.ndarray
     sources: np.ndarray  # each a `Source`
     model: str  # the name of the model
+
+    @cached_property
+    def items(self) -> pa.Table:
+        return self.offered.take(self.picks)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """It is stored without the items that it does not list."""
+        listed, picks = np.unique(self.picks, return_inverse=True)
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return own | {"offered": self.offered.take(listed), "picks": picks}
 
     @property
     def is_fallback(self) -> np.ndarray:

@@ -27,7 +27,7 @@ class Shortlist:
     """The top-k items of some users. A key is a row of `items`, which has the columns that the tiles show."""
 
     def __init__(self, rows: np.ndarray, top: int, most_per_group: int = 0) -> None:
-        """`rows` are the users' rows in their block, or -1 for those that it does not know."""
+        """`rows` are the users' rows in their block."""
         self.rows, self._most = rows, most_per_group
         self.items: pa.Table = None
         self.best = TopK.empty(len(rows), top, _NO_IDS)
@@ -43,7 +43,7 @@ class Shortlist:
         keys = self._admit(tile)
         if not len(tile) or not len(self.rows):
             return
-        self._user_bias, users = terms.users.bias_of(self.rows), _Queries(terms, self.rows)
+        self._user_bias, users = terms.users.bias[self.rows], _Queries(terms, self.rows)
         items = tile.remembered(("layout", name), lambda: _Layout(terms.items, users.norms.mean()))
         keys = items.order if keys is None else keys[items.order]
         heaps = quota_of(self.items, self._most), self.best.scores, self.best.keys
@@ -99,11 +99,11 @@ class _Queries:
     """The users' factors, with a last one of 1 that takes up the items' bias; and all their products as one."""
 
     def __init__(self, terms: Terms, rows: np.ndarray) -> None:
-        self.rows, self.is_sparse, factors, known = rows, terms.sparse, terms.users.factors, rows >= 0
+        self.rows, self.is_sparse, factors = rows, terms.sparse, terms.users.factors
         self.factors = np.zeros((len(rows), factors.shape[1] + 1), np.float32)
-        if factors.shape[1]:
-            self.factors[known, :-1] = factors[rows[known]]
-        self.norms = _norms(self.factors) if factors.shape[1] else self.factors[:, 0].copy()
+        if factors.size:
+            self.factors[:, :-1] = factors[rows]
+        self.norms = _norms(self.factors)
         self.factors[:, -1] = 1
         if terms.products:
             self.weights = _side_by_side([product.users for product in terms.products])
@@ -179,7 +179,7 @@ def _side_by_side(parts: list[Csr]) -> Csr:
 
 
 def _norms(matrix: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    return np.sqrt(np.add.reduce(matrix * matrix, axis=1))
 
 
 def _best_from_here(values: np.ndarray) -> np.ndarray:

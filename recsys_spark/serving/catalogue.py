@@ -45,6 +45,8 @@ class Catalogue:
 
     def listed(self, items: Sequence[Any]) -> tuple[str, ...]:
         """An editor's list, all of which it must have."""
+        if not len(items):
+            return ()
         names = editors_items(items)
         check_listable(names, [name in self.tile.index.places for name in names])
         return names

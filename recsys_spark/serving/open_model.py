@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -183,7 +184,17 @@ class OpenModel:
 
 
 def _records(lists: Lists) -> list[Recommendation]:
-    items, labels = lists.items, [source.label(lists.model) for source in Source]
-    titles = items.column("title").to_pylist() if "title" in items.schema.names else [None] * len(items)
-    sources = map(labels.__getitem__, lists.sources.tolist())
-    return list(map(Recommendation, items.column("id").to_pylist(), lists.scores.tolist(), sources, titles))
+    table, picks = lists.offered, lists.picks.tolist()
+
+    def cells(name: str) -> list[Any]:
+        column = table.column(name)
+        return [column[row].as_py() for row in picks]
+
+    titles = cells("title") if "title" in table.schema.names else [None] * len(picks)
+    sources = map(_labels(lists.model).__getitem__, lists.sources.tolist())
+    return list(map(Recommendation, cells("id"), lists.scores.tolist(), sources, titles))
+
+
+@cache
+def _labels(model: str) -> list[str]:
+    return [source.label(model) for source in Source]

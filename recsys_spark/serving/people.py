@@ -10,7 +10,7 @@ import pyarrow as pa
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.matrix import RatingMatrix
-from recsys_spark.engine.plan import Sharded
+from recsys_spark.engine.plan import Sharded, meanwhile
 from recsys_spark.errors import InputError, option
 from recsys_spark.fitting.folding import Folding, changed_users
 from recsys_spark.fitting.loading import SavedModel
@@ -34,12 +34,14 @@ class People:
             block = self._history.take_rows(self._rows)
             return RatingMatrix(self._single(block.where(np.ones(block.size, bool))), layout, kind)
 
-        self.model = saved.loaded(ratings, lazy=True)
+        def histories() -> list[Block]:
+            return [block.merged(layout.repeats) for block in saved.events().collect()[0]]
+
+        with reading_tables(saved.path), meanwhile(histories) as reading:
+            self.model, unrated = saved.loaded(ratings, lazy=True), saved.unrated()
         (tables,), user_file = self.model.tables.collect(), self.model.inputs.user_file
         self._table, self.items = tables.users, Tile.of(tables.items)
-        with reading_tables(saved.path):
-            (blocks,), unrated = saved.events().collect(), saved.unrated()
-        self._history = _stacked([block.merged(layout.repeats) for block in blocks], self.items.index.ids)
+        self._history = _stacked(reading.result(), self.items.index.ids)
         self._unrated = unrated.collect()[0] if unrated else None
         self._index = ids.Index(keyed.ids_of(tables.users))
         self._rows = ids.positions(self._index.ids, self._history.row_ids)

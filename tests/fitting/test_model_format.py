@@ -93,7 +93,9 @@ def test_a_fit_that_leaves_out_a_column_of_its_scorer_raises(local):
 def test_the_manual_describes_every_record_and_key():
     page = (Path(__file__).parents[2] / "docs/model-format.md").read_text()
     for kind, (_, keys) in RECORDS.items():
-        (row,) = (line for line in page.splitlines() if line.startswith(f"| `{kind}` |"))
+        (row,) = (
+            line for line in page.partition("## Records")[2].splitlines() if line.startswith(f"| `{kind}` |")
+        )
         assert [key for key in keys.split() if f"`{key}`" not in row] == []
     assert DATA.split() == [field.name for field in fields(Summary)]
     assert [key for key in DATA.split() if f"`{key}`" not in page] == []
