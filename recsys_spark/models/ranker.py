@@ -1,7 +1,6 @@
 """The default: candidates from several models, ordered by a network that has learned what comes next."""
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -54,7 +53,10 @@ _PAIRS_TO_LEARN_FROM = 2_000_000  # over all cuts. A larger log gives one cut, o
 _MOST_CUTS, _LEAST_SHARE = 3, 0.1
 _REPEATS = 0.05  # the share of the rows that must repeat a pair, for a user's own items to be a source
 _STALE_FROM = 1.25  # the growth of the log from which a warm start learns its network again
+_FITTED_COUNT = "fitted_count"  # a column of items: their users when the item-item matrices were fitted
 _REFIT_GROWTH = 1.1
+_TAKE_OFF = 5  # users that an item must gain, beyond doubling
+_MISSED_SHARE = 0.01  # of an update's new pairs
 
 
 class Ranker(Composite):
@@ -238,8 +240,11 @@ class _Sources:
         methods = self._methods(pace, has_dislikes, share)
         chosen = [methods[each.feature] for each in retrievers] + [ALS()] * for_ratings
         slow = [number for number, method in enumerate(chosen) if isinstance(method, ItemKNN | Sequence)]
-        parts = TrainedParts.of(chosen, training, kept=() if _refits_neighbors(training) else slow)
+        counts = _kept_counts(training)
+        parts = TrainedParts.of(chosen, training, kept=slow if counts else ())
+        counts = counts or ratings.items.map(lambda items: items.rename_columns(["id", _FITTED_COUNT]))
         tables = parts.tables.map(_with_features, log_features(ratings, least_liked), ratings.items)
+        tables = tables.map(Tables.with_item_columns, counts)
         if user_file := training.user_file:
             tables = tables.map(Tables.with_item_columns, user_file.lifts(ratings, Popularity(pace)))
         parts = replace(parts, tables=tables)
@@ -312,12 +317,23 @@ def _earlier_network(training: Training, sources: _Sources) -> Network | None:
     return scorer.network if is_alike and is_fresh else None
 
 
-def _refits_neighbors(training: Training) -> bool:
-    """An update of a large log leaves the item-item matrices until its size passes the next of some steps."""
+def _kept_counts(training: Training) -> Sharded[pa.Table] | None:
+    """Each item's users when the item-item matrices were fitted, if an update may keep those matrices.
+
+    It may on a large log that has grown little since, unless items that have taken off since would be missed.
+    """
     before, now = training.pairs_before, training.ratings.summary.ratings
     if before is None or now < _PAIRS_TO_LEARN_FROM:
-        return True
-    return math.floor(math.log(before, _REFIT_GROWTH)) != math.floor(math.log(now, _REFIT_GROWTH))
+        return None
+
+    def measure(earlier: pa.Table, items: pa.Table) -> np.ndarray:
+        then = keyed.numbers_of(keyed.look_up(earlier, keyed.ids_of(items)), _FITTED_COUNT)
+        gains = keyed.numbers_of(items, "count") - then
+        return np.array([then.sum(), gains[gains > then + _TAKE_OFF].sum()])
+
+    counts = training.earlier_rows("items").map(lambda items: items.select(["id", _FITTED_COUNT]))
+    fitted, missed = counts.map(measure, training.ratings.items).total()
+    return counts if now < _REFIT_GROWTH * fitted and missed <= _MISSED_SHARE * (now - before) else None
 
 
 def _with_features(own: Tables, features: Learned, rated: pa.Table) -> Tables:

@@ -95,17 +95,18 @@ def test_a_warm_start_that_would_lose_most_users_points_to_update(local):
         earlier.recommender.fit(ratings_frame(TODAY[-13:], local), warm_start=earlier)
 
 
-def test_the_ranker_of_a_large_log_keeps_its_item_matrices_until_the_log_has_grown(local, monkeypatch):
+def test_the_ranker_of_a_large_log_keeps_its_item_matrices_unless_an_item_has_taken_off(local, monkeypatch):
     def matrices(model):
         return {row.id: row.part1_sources for row in model.items.collect() if row.part1_sources}
 
     before = fit(rs.Ranker(), local)
     monkeypatch.setattr("recsys_spark.models.ranker._PAIRS_TO_LEARN_FROM", 100)
-    monkeypatch.setattr("recsys_spark.models.ranker._REFIT_GROWTH", 100)
-    kept = before.update(TODAY)
-    assert matrices(kept) == matrices(before) and "new hat" in lists_of(kept.recommend())["u61"]
+    kept = before.update(TODAY[:20])
+    assert matrices(kept) == matrices(before)
+    launched = kept.update(TODAY[-13:])
+    assert "new hat" in matrices(launched) and "new hat" in lists_of(launched.recommend())["u61"]
     monkeypatch.setattr("recsys_spark.models.ranker._REFIT_GROWTH", 1.01)
-    assert "new hat" in matrices(before.update(TODAY))
+    assert matrices(before.update(TODAY[:20])) != matrices(before)
 
 
 def test_the_command_updates_a_run_in_place_and_can_be_retried(command, spark, tmp_path):
