@@ -11,6 +11,10 @@ class InputError(ValueError):
     """The data or the call is wrong. The message names the cause and, where there is one, the fix."""
 
 
+class NoRatings(InputError):
+    """A log is well formed, but empty. That stops a fit, and is no fault in an update."""
+
+
 @contextmanager
 def naming_flags() -> Iterator[None]:
     """While a command runs, messages name its flags. Otherwise they name Python's keywords."""

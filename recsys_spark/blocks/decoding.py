@@ -12,7 +12,7 @@ from recsys_spark.blocks.block import Entries, Repeats
 from recsys_spark.blocks.packing import Layout
 from recsys_spark.blocks.sizing import Shape
 from recsys_spark.engine.frames import Batches, Frame, metadata_of, read_frame, require_columns, type_of
-from recsys_spark.errors import InputError, option
+from recsys_spark.errors import InputError, NoRatings, option
 from recsys_spark.ingest.kinds import Kind, infer_kind
 from recsys_spark.ingest.unrated import unrated_pairs
 
@@ -151,7 +151,7 @@ class LogStatistics:
     def settle_kind(self, declared: Kind | None, negatives: Negatives | None) -> Kind:
         """What the values are, once they are known to be usable."""
         if self.rows == 0:
-            raise InputError("There are no ratings: the table is empty.")
+            raise NoRatings("There are no ratings: the table is empty.")
         if self.without_id:
             raise InputError(f"{self.without_id:,} user or item ids are null. Drop those rows first.")
         if self.without_value:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys_spark.errors import InputError
 from recsys_spark.ingest.ids import spelling
 from recsys_spark.kernels.hashing import hash_strings
 from recsys_spark.kernels.packing import renumber, take
@@ -25,6 +26,8 @@ def _spelling(ids: pa.Array) -> pa.Array:
 
 def as_texts(given: Any) -> list[str]:
     """The spelling of each id that a caller gave. One id alone stands for a list of it."""
+    if hasattr(given, "columns"):
+        raise InputError("Expected an id or a list of ids, not a table. Pass one of its columns.")
     values = given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
     texts = list(map(str, values))
     return spelling(pa.array(texts)).to_pylist() if any("." in text for text in texts) else texts

@@ -26,8 +26,13 @@ def check_matches(
     def compare(own: pa.Array, among: pa.Array) -> tuple[int, int, bool, list[str], list[str]]:
         missing = pc.filter(own, ~ids.are_in(own, among))
         others, among = _texts(missing), _texts(among)
-        has_zeros = any(pc.any(pc.starts_with(each, "0")).as_py() for each in (others, among))
-        return len(own), len(missing), has_zeros, others[:1].to_pylist(), among[:1].to_pylist()
+        return (
+            len(own),
+            len(missing),
+            _have_zeros(others, among),
+            others[:1].to_pylist(),
+            among[:1].to_pylist(),
+        )
 
     sizes, misses, zeros, theirs, ours = zip(*given.map(compare, known).collect(), strict=True)
     count, missed = sum(sizes), sum(misses)
@@ -46,6 +51,25 @@ def check_matches(
     else:
         log.info(f"{summary}.")
     return count - missed
+
+
+def check_spelling(given: Sharded[pa.Array], known: Sharded[pa.Array], what: str) -> None:
+    """Refuse ids that are to join the `known` for good, if most of the new ones only lack or add leading zeros."""
+
+    def compare(own: pa.Array, among: pa.Array) -> tuple[int, bool]:
+        missing = pc.filter(own, ~ids.are_in(own, among))
+        return len(missing), _have_zeros(missing, among)
+
+    misses, zeros = zip(*given.map(compare, known).collect(), strict=True)
+    near, example = _near_misses(given, known) if any(misses) and any(zeros) else (0, "")
+    if 2 * near >= sum(misses) > 0:
+        raise InputError(
+            f"{near:,} of {what} differ from the model's only by leading zeros: {example}.\nWrite them alike in both."
+        )
+
+
+def _have_zeros(*arrays: pa.Array) -> bool:
+    return any(pc.any(pc.starts_with(_texts(each), "0")).as_py() for each in arrays)
 
 
 def _near_misses(given: Sharded[pa.Array], known: Sharded[pa.Array]) -> tuple[int, str]:

@@ -144,6 +144,10 @@ class RatingMatrix:
         kept = self.events.map(lambda block: block.where(keep(block)))
         return RatingMatrix(kept, self.layout, self.summary.kind, unrated=self.unrated)
 
+    def copy(self) -> "RatingMatrix":
+        """The same rows, in storage of their own."""
+        return RatingMatrix(self.events, self.layout, self.summary.kind, unrated=self.unrated)
+
     def weighted(self, weigh: Callable[[Block], np.ndarray] | None) -> "RatingMatrix":
         """A view in which each cell has a weight. It shares this matrix's storage, and needs no closing."""
         if weigh is None:

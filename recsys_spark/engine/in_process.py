@@ -113,23 +113,14 @@ class InProcess(Backend):
         return LocalFrame(self, pa.concat_tables([schema.empty_table(), *tables]), metadata)
 
     def where(self, frame: LocalFrame, condition: str) -> LocalFrame:
-        """SQLGlot turns the condition into DuckDB's dialect. DuckDB is given no access to any file."""
-        import duckdb
-        import sqlglot
+        from recsys_spark.engine.conditions import rows_where  # slow to import, and seldom needed
 
-        query = sqlglot.select("*").from_("frame").where(sqlglot.condition(condition, dialect="spark"))
-        with duckdb.connect(config={"enable_external_access": False, "threads": 1}) as database:
-            database.register("frame", frame.table)
-            rows = database.sql(query.sql("duckdb", unsupported_level=sqlglot.ErrorLevel.RAISE))
-            return LocalFrame(self, pa.table(rows).cast(frame.table.schema), frame.metadata)
+        return LocalFrame(self, rows_where(frame.table, condition), frame.metadata)
 
     def fault_in_condition(self, error: Exception) -> str | None:
-        import duckdb
-        import sqlglot
+        from recsys_spark.engine.conditions import FAULTS
 
-        # DuckDB's errors of conversion come while Arrow reads the rows.
-        is_theirs = isinstance(error, duckdb.Error | sqlglot.errors.SqlglotError | OSError)
-        return str(error).splitlines()[0] if is_theirs else None
+        return str(error).splitlines()[0] if isinstance(error, FAULTS) else None
 
     def path(self, path: PathLike) -> StoragePath:
         return arrow_path(path)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_spark.engine.frames import Batches, Frame, read_frame, type_of
+from recsys_spark.ingest.vocabulary import names_stock
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 _NOT_A_WORD = r"[^\p{L}\p{N}\p{M}]+"
@@ -20,7 +21,8 @@ _Terms = Iterator[tuple[np.ndarray, pa.Array]]
 
 
 def feature_columns(items: Frame) -> list[str]:
-    return [name for name in items.columns if name != "item"]
+    """Those that say what an item is like."""
+    return [name for name in items.columns if name != "item" and not names_stock(name)]
 
 
 def describes(items: Frame | None) -> bool:

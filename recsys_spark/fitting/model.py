@@ -7,23 +7,19 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
 from pyspark.sql import DataFrame
 from typing_extensions import Self, Unpack
 
 from recsys_spark.blocks import ids
-from recsys_spark.blocks.block import Block
-from recsys_spark.blocks.merging import fingerprint, merge
+from recsys_spark.blocks.merging import merge
 from recsys_spark.blocks.packed_frames import as_row, packed_frame
 from recsys_spark.blocks.titles import titles_of
-from recsys_spark.engine.frames import frame_of_tables
 from recsys_spark.engine.scope import kept_unless_failing, temporary
 from recsys_spark.errors import InputError, option
 from recsys_spark.fitting.method import Training
 from recsys_spark.fitting.model_format import Manifest
 from recsys_spark.fitting.model_state import M, ModelState
-from recsys_spark.fitting.updating import pack_new, updated
+from recsys_spark.fitting.updating import pack_new, updated, with_batch
 from recsys_spark.fitting.visitors import NEW_USER
 from recsys_spark.ingest.frames import IdsLike, TableLike, ids_frame, items_frame, pairs_frame, ratings_frame
 from recsys_spark.neighbors.settings import SearchKeywords, SimilarSettings, Using
@@ -190,14 +186,18 @@ class Model(ModelState[M]):
                 return self._copy(after, merged)
 
     def update(
-        self, new_rows: TableLike, items: TableLike | None = None, *, user_info: TableLike | None = None
+        self,
+        new_rows: TableLike | None,
+        items: TableLike | None = None,
+        *,
+        user_info: TableLike | None = None,
     ) -> Self:
         """Make a model that also has these rows, by a short fit that starts from this one.
 
         Rows that it has been given before are not counted again, so a job that is retried does no harm.
 
         Args:
-            new_rows: A table of `user, item[, rating][, time]`, on the model's scale.
+            new_rows: A table of `user, item[, rating][, time]`, on the model's scale. It may be empty, or None.
             items: New or changed rows of the item file. The model's other rows and columns stay.
             user_info: New or changed rows of the user file.
 
@@ -207,26 +207,18 @@ class Model(ModelState[M]):
         Example:
             >>> rs.load(spark, "out/model").update(today).save("out/model", overwrite=True)
         """
-        old, before = self.ratings, replace(self.inputs, is_update=True)
+        rows = None if new_rows is None else ratings_frame(new_rows, self.tables.backend)
         with kept_unless_failing() as storage:
-            with temporary() as results:
-                new = pack_new(ratings_frame(new_rows, old.backend), old, self.trained_on)
-                is_repeated = (batch := fingerprint(new)) in before.batches
-                with results.active():
-                    merged = old.where_events(_everything) if is_repeated else merge(old, new, by_time=True)
-            if is_repeated:
-                log.info("The model has been given these very rows before, so they are not counted again.")
-                if items is None and user_info is None:
-                    return self._copy(self.trained, merged)
+            merged, batch = with_batch(self.ratings, rows, self.trained_on, self.inputs.batches)
+            if batch is None and items is None and user_info is None:
+                model: Any = self._copy(self.trained, merged)
             else:
-                log.info(f"Adding {new.summary}: {merged.rows - old.rows:,} more rows")
-            inputs = (before if is_repeated else before.with_batch(batch)).stored(merged.blocks)
-            if items is not None and not inputs.item_file and (titles := self.titles):  # as 0.1.0 saved it
-                inputs = inputs.with_items(frame_of_tables(titles.map(_as_item_file)), merged)
-            inputs = inputs.with_items(items, merged).with_users(user_info, merged)
-            training = Training(merged, earlier=self.trained, pairs_before=self.trained_on.ratings)
-            model: Any = self.recommender._model_of(training, inputs, storage)
-            merged.release_grids()
+                inputs = self.inputs.stored(merged.blocks).with_batch(batch)
+                inputs = inputs.with_items(items, self.tables, merged).with_users(user_info, merged)
+                training = Training(merged, earlier=self.trained, pairs_before=self.trained_on.ratings)
+                model = self.recommender._model_of(training, inputs, storage)
+                merged.release_grids()
+        model.inputs = replace(model.inputs, is_update=True)
         return model
 
     def similar_items(
@@ -261,7 +253,7 @@ class Model(ModelState[M]):
         only = self._filter(allow, deny, where, item_file)
         by_content = using == "auto" and self._are_all_unrated(request.to)
         compared = self.compared("items", using, request, by_content)
-        return neighbors_frame(compared, request.to, titles, only.keeper())
+        return neighbors_frame(compared, request.to, titles, only.keeper("the compared items"))
 
     def similar_users(
         self,
@@ -275,7 +267,7 @@ class Model(ModelState[M]):
         """Find each user's nearest neighbours. The arguments and the result are those of `similar_items`."""
         request, only = SimilarSettings(top=top, **settings), self._filter(allow, deny, side="user")
         compared = self.compared("users", using, request)
-        return neighbors_frame(compared, request.to, None, only.keeper())
+        return neighbors_frame(compared, request.to, None, only.keeper("the compared users"))
 
     @property
     def users(self) -> DataFrame:
@@ -349,11 +341,3 @@ class Model(ModelState[M]):
             f"<tr><th>{name}</th><td>{html.escape(str(value))}</td></tr>" for name, value in rows.items()
         )
         return f"<table>{''.join(cells)}</table>"
-
-
-def _as_item_file(titles: pa.Table) -> pa.Table:
-    return titles.rename_columns(["item", "title"])
-
-
-def _everything(block: Block) -> np.ndarray:
-    return np.ones(block.size, bool)

@@ -1,23 +1,58 @@
-"""A trained model brought up to date with new ratings, with no refit."""
+"""A trained model brought up to date with new ratings, and the checks of those."""
 
+import logging
+from collections.abc import Collection
 from dataclasses import replace
+from operator import attrgetter
 
+import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks import keyed
 from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.decoding import Log
+from recsys_spark.blocks.matching import check_spelling
 from recsys_spark.blocks.matrix import RatingMatrix
-from recsys_spark.blocks.merging import with_ids_like
+from recsys_spark.blocks.merging import fingerprint, merge, with_ids_like
 from recsys_spark.blocks.summary import Summary
 from recsys_spark.engine.frames import Frame
-from recsys_spark.errors import InputError, option
+from recsys_spark.engine.scope import temporary
+from recsys_spark.errors import InputError, NoRatings, option
 from recsys_spark.fitting.folding import fold_items, fold_users
 from recsys_spark.fitting.method import Learned, Trained
 from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.scoring.fitted import Tables
 
+log = logging.getLogger(__name__)
+
 _SHOWS_A_SCALE = 100  # ratings, from which both ends of their scale are likely to be among them
+
+
+def with_batch(
+    old: RatingMatrix, rows: Frame | None, trained_on: Summary, batches: Collection[str]
+) -> tuple[RatingMatrix, str | None]:
+    """The old ratings with an update's rows; and the rows' fingerprint, unless it is among the earlier `batches`."""
+    with temporary() as results:
+        new, batch = _packed_batch(rows, old, trained_on), None
+        if new and (batch := fingerprint(new)) in batches:
+            log.info("The model has been given these very rows before, so they are not counted again.")
+            new, batch = new.where_events(lambda block: np.zeros(block.size, bool)), None  # any unrated stay
+        with results.active():
+            merged = merge(old, new, by_time=True) if new else old.copy()
+    log.info(f"The log has {merged.rows - old.rows:,} more rows.")
+    return merged, batch
+
+
+def _packed_batch(rows: Frame | None, old: RatingMatrix, trained_on: Summary) -> RatingMatrix | None:
+    try:
+        new = None if rows is None else pack_new(rows, old, trained_on)
+    except NoRatings:
+        return None
+    if new:
+        users, known = (each.by_user.map(attrgetter("row_ids")) for each in (new, old))
+        check_spelling(users, known, "the new rows' users")
+        check_spelling(new.items.map(keyed.ids_of), old.items.map(keyed.ids_of), "the new rows' items")
+    return new
 
 
 def pack_new(frame: Frame, old: RatingMatrix, trained_on: Summary) -> RatingMatrix:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.keyed import Columns
-from recsys_spark.blocks.matching import check_matches
+from recsys_spark.blocks.matching import check_matches, check_spelling
 from recsys_spark.blocks.matrix import RatingMatrix
 from recsys_spark.blocks.merging import with_ids_like
 from recsys_spark.blocks.timeline import Decay
@@ -24,7 +24,7 @@ from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.ingest.attributes import as_numbers, as_words, is_plain
 from recsys_spark.kernels.hashing import uniform
 from recsys_spark.kernels.products import times_dense
-from recsys_spark.scoring.segments import LIFTS, Attribute, Memberships, Segments
+from recsys_spark.scoring.segments import LIFTS, Attribute, Memberships, Segments, memberships_table
 from recsys_spark.scoring.users import Users
 
 log = logging.getLogger(__name__)
@@ -51,21 +51,29 @@ class UserFile:
                 f"{option('user_info')} describes none of the log's users, so nothing can be learned from it."
             )
 
+        share = _SAMPLED / ratings.summary.users
+
         def sample(table: pa.Table, among: pa.Array) -> pa.Table:
             rows = table.filter(ids.are_in(keyed.ids_of(table), among))
             return rows.filter(uniform(ids.hashes(keyed.ids_of(rows)), _SEED) < share)
 
-        share = _SAMPLED / ratings.summary.users
         segments = _segments_of(pa.concat_tables(described.map(sample, known).collect()))
         return cls(segments, described.map(segments.of).checkpoint())
 
     def updated(self, frame: Frame) -> "UserFile":
-        """With the users of a newer file too, in the segments that there are."""
+        """With the rows of a newer file too, in the segments that there are. A column that it lacks stays."""
         segments, kind = self.segments, self.tables.map(lambda table: table["id"].type).collect()[0]
-        newer = keyed.distribute(_read(frame, kind).map(segments.of), self.tables.blocks)
+        newer = keyed.distribute(_read(frame, kind).map(segments.of), self.tables.blocks).checkpoint()
+        check_spelling(
+            newer.map(keyed.ids_of), self.tables.map(keyed.ids_of), f"the ids of {option('user_info')}"
+        )
+        given = {name.lower() for name in frame.columns}
+        stays = np.array([each.column.lower() not in given for each in segments.attributes])[segments.owners]
 
         def merged(old: pa.Table, new: pa.Table) -> pa.Table:
-            return keyed.updated(old, new, ids.union([keyed.ids_of(old), keyed.ids_of(new)])[0])
+            before, after = (Memberships(table, segments.size).of(keyed.ids_of(new)) for table in (old, new))
+            changes = memberships_table(new["id"], after + before * stays > 0)
+            return keyed.updated(old, changes, ids.union([keyed.ids_of(old), keyed.ids_of(new)])[0])
 
         return UserFile(segments, self.tables.map(merged, newer).checkpoint())
 
@@ -90,10 +98,8 @@ class UserFile:
         Each segment's k follows from how far its likes stray beyond chance (empirical Bayes), so an attribute
         that says nothing of taste changes nothing.
         """
-        size, least = self.segments.size, np.float32(ratings.summary.least_liked)
-        decay = popularity.half_life and Decay(_PACES * popularity.half_life, ratings.summary.now)
-        owners = np.array([n for n, each in enumerate(self.segments.attributes) for _ in range(each.size)])
-        siblings = (owners[:, None] == owners).astype(float)  # the segments of one attribute
+        least = np.float32(ratings.summary.least_liked)
+        decay = Decay(_PACES * popularity.half_life, ratings.summary.now) if popularity.half_life else None
 
         def count(block: Block, memberships: Memberships) -> Columns:
             votes = (block.cells.values >= least) * (decay(block) if decay else np.float32(1))
@@ -104,33 +110,46 @@ class UserFile:
             sums = {name: block.cells.with_values(values).column_sums() for name, values in weights.items()}
             return sums | {str(n): own.astype(np.float32) for n, own in enumerate(likes.T)}
 
-        def likes_in(table: pa.Table) -> np.ndarray:
-            return np.column_stack([keyed.numbers_of(table, str(n)) for n in range(size)])
-
         counted = ratings.per_item(count, beside=[self.memberships])
-        counted, totals = counted.checkpoint_and_report(lambda table: likes_in(table).sum(axis=0))
-        shares = np.sum(totals, axis=0) / (np.sum(totals, axis=0) @ siblings).clip(1e-30)
+        counted, totals = counted.checkpoint_and_report(lambda table: _likes_in(table).sum(axis=0))
+        owners, total = self.segments.owners, np.sum(totals, axis=0)
+        siblings = (owners[:, None] == owners).astype(float)
+        chance = _Chance(siblings, total / (total @ siblings).clip(1e-30))
+        excess, squares = counted.map(chance.moments).total()
+        return counted.map(partial(chance.lifts, (excess / squares.clip(1e-30)).clip(1e-9)))
 
-        def compared(table: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """The likes, those that would be expected, and the weight of a typical like of the item."""
-            likes, votes = likes_in(table), keyed.numbers_of(table, "votes").clip(1e-30)
-            return likes, likes @ siblings * shares, (keyed.numbers_of(table, "squares") / votes)[:, None]
 
-        def moments(table: pa.Table) -> np.ndarray:
-            likes, expected, weight = compared(table)
-            excess = (likes - expected) ** 2 - weight * expected * (1 - shares)
-            return np.array([excess.sum(axis=0), (expected**2).sum(axis=0)])
+@dataclass(frozen=True)
+class _Chance:
+    """How the likes of an item would fall to the segments if those said nothing of taste."""
 
-        excess, squares = counted.map(moments).total()
-        variances = (excess / squares.clip(1e-30)).clip(1e-9)  # of the true lifts
+    siblings: np.ndarray  # 1 where two segments are of one attribute
+    shares: np.ndarray  # each segment's, of the likes of all those of its attribute
 
-        def lifted(table: pa.Table) -> pa.Table:
-            likes, expected, weight = compared(table)
-            pseudo = (weight * (1 - shares) / variances).clip(1e-9)
-            lifts = np.log((likes + pseudo) / (expected + pseudo))
-            return pa.table({"id": table["id"], LIFTS: keyed.vectors(lifts)})
+    def moments(self, counted: pa.Table) -> np.ndarray:
+        """For each segment, the two sums whose ratio is the variance of its true lifts."""
+        likes, expected, dispersion = self._compared(counted)
+        excess = (likes - expected) ** 2 - dispersion * expected
+        return np.array([excess.sum(axis=0), (expected**2).sum(axis=0)])
 
-        return counted.map(lifted)
+    def lifts(self, variances: np.ndarray, counted: pa.Table) -> pa.Table:
+        likes, expected, dispersion = self._compared(counted)
+        pseudo = (dispersion / variances).clip(1e-9)
+        return pa.table(
+            {"id": counted["id"], LIFTS: keyed.vectors(np.log((likes + pseudo) / (expected + pseudo)))}
+        )
+
+    def _compared(self, counted: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The likes, those that chance would give, and the variance of those over their mean."""
+        likes, votes = _likes_in(counted), keyed.numbers_of(counted, "votes").clip(1e-30)
+        weight = keyed.numbers_of(counted, "squares") / votes
+        return likes, likes @ self.siblings * self.shares, np.outer(weight, 1 - self.shares)
+
+
+def _likes_in(counted: pa.Table) -> np.ndarray:
+    return np.column_stack(
+        [keyed.numbers_of(counted, name) for name in counted.column_names if name.isdecimal()]
+    )
 
 
 def _read(frame: Frame, id_type: pa.DataType) -> Batches:

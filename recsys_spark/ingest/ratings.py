@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from typing_extensions import Unpack
 
-from recsys_spark.errors import InputError, option
+from recsys_spark.errors import InputError, NoRatings, option
 from recsys_spark.ingest import unrated
 from recsys_spark.ingest.batch import Findings
 from recsys_spark.ingest.columns import ColumnMapping, ask_about_numbers, map_log
@@ -88,7 +88,7 @@ def read_log(
 
 def _require_ratings(done: Scan, rows: int) -> None:
     if not rows:
-        raise InputError(f"{done.label} has no ratings{_left_out(done, 0)}.")
+        raise NoRatings(f"{done.label} has no ratings{_left_out(done, 0)}.")
 
 
 def _require_alike(one: ColumnMapping, other: ColumnMapping) -> None:

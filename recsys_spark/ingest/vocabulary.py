@@ -14,6 +14,7 @@ _COUNTS = (
     "count counts plays playcount listens listencount clicks views purchases frequency "
     "quantity qty units unitssold orderqty orderquantity quantityordered"
 )
+_STOCK = r"(^|in|outof)stock($|level|count|qty|quantity|status)|inventory|availab|onhand|soldout"
 
 
 def _ids_of(nouns: str) -> set[str]:
@@ -72,6 +73,11 @@ def is_known(name: str) -> bool:
 
 def names_counts(name: str) -> bool:
     return simplified(name) in _COUNTS.split()
+
+
+def names_stock(name: str) -> bool:
+    """Whether a column of an item file says how many can be sold, which is nothing of what the item is like."""
+    return bool(re.search(_STOCK, simplified(name)))
 
 
 def best_named(names: Iterable[str], spellings: list[set[str]]) -> list[str]:

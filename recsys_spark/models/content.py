@@ -46,7 +46,8 @@ class Content(Recommender):
     search_space: ClassVar = {"profile": ("mean", "ridge"), "penalty": Range(0.1, 30.0, log=True)}
 
     columns: str | None = Field(
-        default=None, description="The item file's columns to use, as title/genres. Default: all."
+        default=None,
+        description="The item file's columns to use, as title/genres. Default: all but any stock.",
     )
     terms: int = Field(
         default=ITEM_TERMS, ge=1, le=100_000, description="The strongest terms that an item keeps."
@@ -89,7 +90,7 @@ class Content(Recommender):
             )
         offered = feature_columns(training.items)
         chosen = self.columns.split("/") if self.columns else offered
-        for name in set(chosen) - set(offered):
+        for name in set(chosen) - (set(training.items.columns) - {"item"}):
             raise unknown("column of the item file", name, offered)
         profiles = training.profiles if (chosen, self.terms) == (offered, ITEM_TERMS) else None
         if chosen and not profiles:

@@ -63,7 +63,11 @@ def list_for_cart(
     measures = parts["measure"].to_numpy()
     rows = _lowest(measures if search.metric == "euclidean" else -measures, search.top)
     if not len(rows):
-        reason = "it shares too little with any other" if len(cart) else f"its {search.metric} is undefined"
+        reason = (
+            "it shares too little with any that may be listed"
+            if len(cart)
+            else f"its {search.metric} is undefined"
+        )
         log.warning(f"'{','.join(wanted)}' got no neighbours: {reason}.")
     starts = np.array([0, len(rows)])
     lists = {"neighbors": keyed.ids_of(parts).take(rows), "similarities": measures[rows]}

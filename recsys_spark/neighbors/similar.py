@@ -172,7 +172,10 @@ def _report(found: NeighborLists, empty: int, metric: str) -> None:
     log.info(f"Searched for {found.queries:,} lists {'exactly' if found.method == 'exact' else 'by LSH'}.")
     undefined = f"their {metric} is undefined, as for a zero vector or one with no variance"
     alone = empty - found.undefined
-    for count, reason in ((found.undefined, undefined), (alone, "they share too little with any other")):
+    for count, reason in (
+        (found.undefined, undefined),
+        (alone, "they share too little with any that may be listed"),
+    ):
         if count:
             log.warning(f"{count:,} of {found.queries:,} ids got no neighbours: {reason}.")
 

@@ -39,7 +39,7 @@ def audiences(model: Fitted, top: int, to: str | None, only: Filter, keep_seen: 
     items, counts = items.checkpoint_and_report(lambda table: (len(table), _by_content(scorer, table).sum()))
     asked, by_content = np.sum(counts, axis=0)
     if to is not None and not asked:
-        raise InputError(f"The model has no item '{to}' to find users for.")
+        raise InputError(f"The model has no item '{to}' to find users for, or the rules leave it out.")
     users = model.with_profiles(Rules(runs_out_from=0)).users if by_content else model.users
     wanted = Wanted(top, keep_seen)
 

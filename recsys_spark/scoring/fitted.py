@@ -75,7 +75,7 @@ class Fitted:
         name, scorer, only = self.name, self.scorer, only or Filter()
         among = None if candidates is None else self._packed(candidates).map(_distinct_pairs).checkpoint()
         items = only.applied_to(self._with_candidates(among) if among else self.items)
-        asked, matched = self._asked(users, among)
+        asked = self._asked(users, among)
         if only.names_items or among or rules.most_per_group or top > _LONG_LIST:
             supply = Supply.of(items, top, rules.most_per_group)
             if not supply.longest:
@@ -105,7 +105,11 @@ class Fitted:
         is_personal = any(sources[source.label(name)] for source in PERSONAL)
         if isinstance(scorer, OwnItems) and not rules.keep_seen:
             log.warning(f"{name} scores only a user's own items, so it needs {option('keep_seen', True)}.")
-        elif matched and sources and not (is_personal or among or only.names_items or rules.pinned):
+        elif (
+            sources
+            and not (is_personal or among or only.names_items or rules.pinned)
+            and self._has_any(asked)
+        ):
             log.warning("The model knows NONE of these users' items, so all get the fallback. Check the ids.")
         return frame
 
@@ -164,13 +168,19 @@ class Fitted:
         rows = Log.of(pairs, "user", "item", *["time"] * timed)
         return pack_by_user(rows.batches.tables.map(to_entries), rows.layout(), self.users.blocks)
 
-    def _asked(self, users: Frame | None, candidates: Sharded[Block] | None) -> tuple[Sharded[pa.Array], int]:
-        """The users who get a list, and how many of those that the caller named the model knows."""
+    def _asked(self, users: Frame | None, candidates: Sharded[Block] | None) -> Sharded[pa.Array]:
+        """The users who get a list."""
         everyone = self.users.map(attrgetter("everyone"))
-        if users is not None:
-            asked = distributed_ids(users, "user", everyone.blocks)
-            return asked, check_matches(asked, everyone, "users", "the model")
-        return (candidates.map(attrgetter("row_ids")) if candidates else everyone), 0
+        if users is None:
+            return candidates.map(attrgetter("row_ids")) if candidates else everyone
+        asked = distributed_ids(users, "user", everyone.blocks)
+        check_matches(asked, everyone, "users", "the model")
+        return asked
+
+    def _has_any(self, asked: Sharded[pa.Array]) -> bool:
+        return any(
+            self.users.map(lambda own, named: ids.are_in(named, own.history.row_ids).any(), asked).collect()
+        )
 
     def _with_candidates(self, candidates: Sharded[Block]) -> Sharded[pa.Table]:
         """The items, with a row that says nothing for each candidate that the model has never heard of."""
@@ -195,7 +205,9 @@ class Fitted:
 
 
 def _distinct_pairs(block: Block) -> Block:
-    return block.merged("sum")
+    """A pair with a null id is no candidate."""
+    has_user, has_item = (each.is_valid().to_numpy(False) for each in (block.row_ids, block.column_ids))
+    return block.where(has_user[block.cells.rows] & has_item[block.cells.indices]).merged("sum")
 
 
 def _computed(tables: Sharded[pa.Table]) -> tuple[Any, Counter[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.engine.frames import Frame, read_frame, to_frame, type_of
@@ -49,9 +50,12 @@ class ItemFile:
         """The rows and the columns of both, with the newer file's cell wherever it has that row and column."""
 
         def merged(old: pa.Table, new: pa.Table) -> pa.Table:
+            spellings = {name.lower(): name for name in old.column_names}
+            new = new.rename_columns([spellings.get(name.lower(), name) for name in new.column_names])
             for name in set(old.column_names[1:]) & set(new.column_names):
                 if old[name].type != new[name].type:
-                    old, new = (_as_text(table, name) for table in (old, new))
+                    as_lists = any(pa.types.is_list(table[name].type) for table in (old, new))
+                    old, new = (_as_text(table, name, as_lists) for table in (old, new))
             return keyed.updated(old, new, ids.union([keyed.ids_of(old), keyed.ids_of(new)])[0])
 
         tables, schemas = self.tables.map(merged, newer.tables).checkpoint_and_report(attrgetter("schema"))
@@ -101,6 +105,10 @@ def _groups(column: str, table: pa.Table) -> pa.Table:
     return pa.table({"id": table["id"], GROUP: np.where(words.is_valid(), hashes, NO_GROUP)})
 
 
-def _as_text(table: pa.Table, name: str) -> pa.Table:
-    cells = as_words(table[name]) if pa.types.is_list(table[name].type) else spelling(table[name])
+def _as_text(table: pa.Table, name: str, as_lists: bool) -> pa.Table:
+    cells = table[name]
+    if pa.types.is_list(cells.type):
+        cells = cells.cast(pa.list_(pa.string()))
+    else:
+        cells = pc.split_pattern(spelling(cells), "|") if as_lists else spelling(cells)
     return table.set_column(table.column_names.index(name), name, cells)

@@ -1,6 +1,7 @@
 """A business's rules for lists: which items may be on them, how many of a kind, and an editor's own."""
 
 import logging
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -89,7 +90,7 @@ class Filter:
         """Whether the caller asks for certain items, so that one which nobody has is wanted too."""
         return self.allow is not None or self.where is not None
 
-    def keeper(self, holder: str = "the model") -> Callable[[Sharded[pa.Table]], Sharded[pa.Table]] | None:
+    def keeper(self, holder: str) -> Callable[[Sharded[pa.Table]], Sharded[pa.Table]] | None:
         """`applied_to`, unless it would keep everything."""
         return partial(self.applied_to, holder=holder) if self.names_items or self.deny is not None else None
 
@@ -146,18 +147,17 @@ class Supply:
         """A number of items below which a user is sure to have enough rated ones left, if there are others."""
         if not self.unrated:
             return np.inf
-        most = max(self.rated.values(), default=0)
-        while most > 0 and self._places(self.rated, most) < self.longest:
-            most -= max(most // 8, 1)
-        return most + (self._places(self.rated, most) >= self.longest)
+        counts = range(max(self.rated.values(), default=0) + 1)
+        return bisect(counts, False, key=lambda used: self._places(self.rated, used) < self.longest)
 
     def _places(self, sizes: Counter[int], used: int) -> int:
+        """The slots that can be filled even if each group has lost that many items."""
         left = {group: max(size - used, 0) for group, size in sizes.items()}
         return left.pop(NO_GROUP, 0) + sum(min(size, self.most_per_group) for size in left.values())
 
 
 def check_top(top: int) -> None:
-    if not isinstance(top, int) or not 1 <= top <= MOST_TOP:
+    if not isinstance(top, int | np.integer) or not 1 <= top <= MOST_TOP:
         raise InputError(f"{option('top')} must be a whole number from 1 to {MOST_TOP:,}, not {top!r}.")
 
 

@@ -44,20 +44,29 @@ class Segments:
     def size(self) -> int:
         return sum(attribute.size for attribute in self.attributes)
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The number of each segment's attribute."""
+        return np.repeat(np.arange(len(self.attributes)), [attribute.size for attribute in self.attributes])
+
     def of(self, described: pa.Table) -> pa.Table:
         """Each user's `id` and segments. A column that is missing or a value that is new gives none."""
-        found, first = np.full((len(described), len(self.attributes)), -1, np.int32), 0
         columns = {name.lower(): name for name in described.column_names}
         if not any(attribute.column.lower() in columns for attribute in self.attributes):
             names = ", ".join(attribute.column for attribute in self.attributes)
             raise InputError(f"{option('user_info')} has none of the columns that the model knows: {names}.")
-        for own, attribute in zip(found.T, self.attributes, strict=True):
-            if name := columns.get(attribute.column.lower()):
-                segment = attribute.segment_of(described[name])
-                own[:] = np.where(segment < 0, -1, segment + first)
-            first += attribute.size
-        starts = np.append(0, np.cumsum((found >= 0).sum(axis=1)))
-        return pa.table({"id": described["id"], SEGMENTS: keyed.lists(starts, found[found >= 0])})
+        members = []
+        for attribute in self.attributes:
+            name = columns.get(attribute.column.lower())
+            segment = attribute.segment_of(described[name]) if name else np.full(len(described), -1)
+            members.append(segment[:, None] == np.arange(attribute.size))
+        return memberships_table(described["id"], np.hstack(members))
+
+
+def memberships_table(users: pa.ChunkedArray, is_member: np.ndarray) -> pa.Table:
+    """`id` and `SEGMENTS`, from a row for each user and a column for each segment."""
+    starts, segments = np.append(0, is_member.sum(axis=1).cumsum()), is_member.nonzero()[1].astype(np.int32)
+    return pa.table({"id": users, SEGMENTS: keyed.lists(starts, segments)})
 
 
 @dataclass(frozen=True)

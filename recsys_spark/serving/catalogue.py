@@ -38,10 +38,16 @@ class Catalogue:
         places = self.tile.index.places
         return np.array([places[item] for item in ids.as_texts(items) if item in places], np.int64)
 
-    def unknown(self, items: Sequence[str], but: Iterable[Any] | None) -> list[str]:
-        return sorted(
-            set(items) - self.tile.index.places.keys() - set(ids.as_texts(() if but is None else but))
+    def unknown(
+        self, items: Sequence[str], allow: Iterable[str] | None, deny: Iterable[str] | None
+    ) -> list[Any]:
+        """Those of these items that it lacks and the rules let through, in order, and in its ids' type if they fit."""
+        kept = set(items).intersection(items if allow is None else allow).difference(deny or ())
+        names, kind = (
+            pa.array([item for item in kept if item not in self.tile.index.places], pa.string()),
+            self.tile.index.ids.type,
         )
+        return sorted((names.cast(kind) if ids.fit_type(names, kind) else names).to_pylist())
 
     def listed(self, items: Sequence[Any]) -> tuple[str, ...]:
         """An editor's list, all of which it must have."""

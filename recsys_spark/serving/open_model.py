@@ -112,6 +112,7 @@ class OpenModel:
             >>> model.recommend(history=["a", "b"], where="stock > 0", most_per="category=3")
         """
         check_top(top)
+        allow, deny = (None if each is None else ids.as_texts(each) for each in (allow, deny))
         if user is not None and history is not None:
             raise InputError(f"Give either {option('user')} or {option('history')}, not both.")
         catalogue, (column, most) = self._catalogue, parse_quota(most_per)
@@ -135,8 +136,8 @@ class OpenModel:
             rules = replace(rules, runs_out_from=0)
             lists = search(self._with_profile(users, rules), rules)
         found = _records(lists)
-        if offered and len(found) < top and not names_items:  # candidates that the model has never heard of
-            unknown = catalogue.unknown(offered, but=deny)[: top - len(found)]
+        if offered and len(found) < top and where is None:  # candidates that the model has never heard of
+            unknown = catalogue.unknown(offered, allow, deny)[: top - len(found)]
             score = min([0.0, *(each.score for each in found)])
             found += [Recommendation(item, score, Source.POPULAR.label(self.name), None) for item in unknown]
         return found

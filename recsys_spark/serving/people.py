@@ -28,17 +28,13 @@ _VISITOR = pa.array([NEW_USER])
 
 class People:
     def __init__(self, saved: SavedModel) -> None:
-        layout, kind = saved.layout, saved.manifest.data.kind
-
-        def ratings() -> RatingMatrix:
-            block = self._history.take_rows(self._rows)
-            return RatingMatrix(self._single(block.where(np.ones(block.size, bool))), layout, kind)
+        layout = self._layout = saved.layout
 
         def histories() -> list[Block]:
             return [block.merged(layout.repeats) for block in saved.events().collect()[0]]
 
         with reading_tables(saved.path), meanwhile(histories) as reading:
-            self.model, unrated = saved.loaded(ratings, lazy=True), saved.unrated()
+            self.model, unrated = saved.loaded(self._ratings, lazy=True), saved.unrated()
         (tables,), user_file = self.model.tables.collect(), self.model.inputs.user_file
         self._table, self.items = tables.users, Tile.of(tables.items)
         self._history = _stacked(reading.result(), self.items.index.ids)
@@ -83,15 +79,16 @@ class People:
         items, times = self.items.table.take(rows[order]), visit_times(len(rows), summary)
         cells = Csr.of_dense(np.full((1, len(rows)), summary.liked, np.float32))
         block = Block(_VISITOR, keyed.ids_of(items), cells, None if times is None else times[order])
-        own, everything, method = self._single(items), self._single(self.items.table), model.trained.method
-        tables = everything.map(scorer.known_items), own.map(scorer.known_items), self._single(self._table)
+        own, method = self._single(items), model.trained.method
         folding = Folding(
-            True,
-            self._single(block),
-            *tables,
-            lambda: model.ratings.by_user,
-            scorer,
-            summary,
+            of_users=True,
+            rows=self._single(block),
+            others=self._single(self.items.table).map(scorer.known_items),
+            needed=own.map(scorer.known_items),
+            own=self._single(self._table),
+            fitted=lambda: model.ratings.by_user,
+            scorer=scorer,
+            summary=summary,
             for_lists=True,
             sums=self._sums,
         )
@@ -117,6 +114,12 @@ class People:
             row = self._described_index.places.get(name)
             table = self._described.slice(row or 0, row is not None)
         return replace(users, memberships=Memberships(table, user_file.segments.size))
+
+    def _ratings(self) -> RatingMatrix:
+        """The log as the batch job has it, for the few requests that read all of it."""
+        block = self._history.take_rows(self._rows)
+        compact = block.where(np.ones(block.size, bool))
+        return RatingMatrix(self._single(compact), self._layout, self.model.trained_on.kind)
 
     def _single(self, value: Any) -> Sharded[Any]:
         return Sharded.single(self.model.tables.backend, value)

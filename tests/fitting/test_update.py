@@ -1,5 +1,7 @@
 """An update adds rows and items to a model, and does no harm if it is repeated."""
 
+import tarfile
+
 import pandas as pd
 import pytest
 
@@ -8,6 +10,7 @@ from recsys_spark.engine.frames import backend_of
 from recsys_spark.fitting.specs import methods
 from recsys_spark.ingest.frames import items_frame, ratings_frame
 from tests import shop
+from tests.fixtures.add_models import FOLDER
 from tests.logs import DAY, lists_of
 
 LOG, ITEMS, _ = shop.tables()
@@ -74,13 +77,56 @@ def test_a_rating_that_arrives_late_does_not_replace_a_later_one(local):
 
 
 def test_a_file_of_todays_stock_changes_that_column_of_those_items_alone(local):
-    model = fit(rs.Popular(), local).update(TODAY, pd.DataFrame({"item": ["i0", "i5"], "stock": [70, 0]}))
+    model = fit(rs.Popular(), local).update(TODAY[:0], pd.DataFrame({"item": ["i0", "i5"], "Stock": [70, 0]}))
     lists = model.recommend(users=["stranger"], where="stock > 5 and category = 'boots'")
     assert lists_of(lists, "title") == {"stranger": ["No. 0"]}
 
 
-def test_an_update_does_not_undo_one_that_finished_meanwhile(local, tmp_path):
-    fit(rs.Popular(), local).save(tmp_path / "model")
+def test_a_partial_user_file_changes_that_attribute_alone(local):
+    users = shop.tables()[2].assign(plan=lambda rows: ["free", "paid"] * 62 + ["free"])
+    model = rs.Popular().fit(ratings_frame(PAST, local), user_info=users)
+    after = model.update(None, user_info=pd.DataFrame({"user": ["u121"], "plan": ["free"]}))
+    segments = [
+        {row.id: row.segments for row in each.inputs.user_file.frame().collect()} for each in (model, after)
+    ]
+    (country, paid), (_, free) = segments[0]["u121"], segments[0]["u120"]
+    assert paid != free and segments[1] == segments[0] | {"u121": [country, free]}
+
+
+def test_stock_says_nothing_of_what_an_item_is_like(local):
+    model = fit(rs.Popular(), local)
+    after = model.update(None, pd.DataFrame({"item": ["i62"], "stock": [900]}))
+    assert after.similar_items(to="i62").collect() == model.similar_items(to="i62").collect()
+
+
+def test_ids_that_lost_their_leading_zeros_do_not_join_the_model(local):
+    def numbered(table, width):
+        return table.assign(item=table.item.str[1:].str.zfill(width))
+
+    model = rs.Popular().fit(ratings_frame(numbered(PAST, 5), local), numbered(ITEMS, 5))
+    for files in ((numbered(TODAY[:9], 1), None), (None, numbered(ITEMS, 1))):
+        with pytest.raises(rs.InputError, match="only by leading zeros"):
+            model.update(*files)
+
+
+def test_a_model_of_the_first_format_needs_its_whole_item_file_once(local, tmp_path):
+    with tarfile.open(FOLDER / "format-1/als.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    model = rs.load(local, tmp_path / "model")
+    whole = model.items.toPandas()[["id", "title"]].assign(tags="x", stock=1)
+    for part in (whole[:2], whole[["id", "stock"]], whole.drop(columns="tags")):
+        with pytest.raises(rs.InputError, match="Give the whole file"):
+            model.update(None, part)
+    after = model.update(None, whole).update(None, whole[:2].assign(stock=0))
+    assert (
+        len(lists_of(after.recommend(20, users=["stranger"], where="stock > 0"))["stranger"])
+        == len(whole) - 2
+    )
+
+
+@pytest.mark.parametrize("first", [TODAY[-1:], TODAY[:5]], ids=["new", "retried"])
+def test_an_update_does_not_undo_one_that_finished_meanwhile(local, tmp_path, first):
+    fit(rs.Popular(), local).update(first).save(tmp_path / "model")
     slow, quick = (rs.load(local, tmp_path / "model").update(rows) for rows in (TODAY[:5], TODAY[5:]))
     for _ in range(2):
         quick.save(tmp_path / "model", overwrite=True)
@@ -115,7 +161,9 @@ def test_the_command_updates_a_run_in_place_and_can_be_retried(command, spark, t
     out = tmp_path / "nightly"
     assert command("run", tmp_path / "past.csv", "--model", "popular", "--out", out)[0] == 0
     assert command("update", out, tmp_path / "today.csv")[:2] == (0, f"Wrote {out}\n")
-    assert command("update", out, tmp_path / "today.csv")[:2] == (0, f"{out} is up to date\n")
+    assert command("update", out, tmp_path / "today.csv")[:2] == (0, f"Wrote {out}\n")
+    TODAY[:0].to_csv(tmp_path / "none.csv", index=False)
+    assert command("update", out, tmp_path / "none.csv")[0] == 0
     assert rs.load(spark, out).ratings.rows == len(PAST) + len(TODAY)
     assert command("update", out, tmp_path / "today.csv", "--out", tmp_path / "past.csv")[0] == 2
     assert command("run", tmp_path / "past.csv", "--model", "popular", "--out", out, "--overwrite")[0] == 0

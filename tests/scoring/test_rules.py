@@ -96,7 +96,7 @@ def test_most_per_leaves_full_lists_within_the_quota(model, rankings):
 def test_candidates_come_back_in_the_order_of_the_whole_ranking(model, rankings):
     rng = np.random.default_rng(0)
     offered = {f"u{n}": [f"i{m}" for m in rng.permutation(shop.RATED)[:6]] for n in range(20)}
-    rows = [(user, item) for user, own in offered.items() for item in [*own, own[0], "never heard of"]]
+    rows = [(user, item) for user, own in offered.items() for item in [*own, own[0], "never heard of", None]]
     found = lists_of(model.recommend(top=8, candidates=pd.DataFrame(rows, columns=["user", "item"])))
     expected = {user: [item for item in rankings[user] if item in own] for user, own in offered.items()}
     assert found == {user: [*own, "never heard of"] for user, own in expected.items()}
@@ -200,6 +200,7 @@ ITEMS = {
     "code": ["007", "7", "70", None, "007"],
     "on sale": ["true", "FALSE", "True", "", "false"],
     "since": ["2020-01-31", "2021-06-01", "", "2019-12-31", "2021-06-02"],
+    "seen": ["2024-01-15 10:00:00", "2024-02-01 09:30:00", None, "2023-01-01 00:00:00", None],
     "genres": ["Drama|War", "Comedy", "drama", "", "O'Neill"],
     "tags": [["x"], [], ["x", "y"], None, ["y"]],
 }
@@ -221,6 +222,9 @@ ITEMS = {
         ("array_contains(tags, 'y')", "ce"),
         ("array_contains(split(genres, '[|]'), 'War')", "a"),
         ("price / 8 = 1.5", "b"),
+        ("cast(price as int) = 1", "e"),
+        ("since like '2021-06%' and price like '1%'", "be"),
+        ("seen > date '2024-01-15' and seen < current_date() - interval 30 days", "ab"),
     ],
 )
 def test_a_condition_means_the_same_with_and_without_spark(either, condition, expected):

@@ -71,8 +71,9 @@ def test_a_visitor_gets_the_list_of_the_batch_job(batch, served, history):
 
 def test_candidates_are_put_in_the_order_of_the_batch_job(batch, served):
     offered = ["i4", "i11", "i12", "i40", "i65", "unheard of"]
-    rows = batch.recommend(candidates=pd.DataFrame({"user": "u1", "item": offered})).collect()
-    assert_same(served.recommend("u1", candidates=offered), rows)
+    for rules in ({}, {"allow": ["i4", "unheard of"]}):
+        rows = batch.recommend(candidates=pd.DataFrame({"user": "u1", "item": offered}), **rules).collect()
+        assert_same(served.recommend("u1", candidates=offered, **rules), rows)
 
 
 @pytest.mark.parametrize("to", ["i3", "i61", ["i3", "i14"]], ids=str)
@@ -131,6 +132,7 @@ def test_attributes_order_a_strangers_list(default):
             lambda model: model.recommend("u1", where="exists (select * from read_csv('users.csv'))"),
             "cannot be applied",
         ),
+        (lambda model: model.recommend("u1", deny=pd.DataFrame({"item": ["i1"]})), "not a table"),
         (lambda model: model.similar_items("nothing"), "no id 'nothing'"),
     ],
 )

@@ -1,13 +1,17 @@
+import logging
 from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
 import recsys_spark as rs
 from recsys_spark.cli.job import Job, Location
+from recsys_spark.errors import NoRatings
 from recsys_spark.store.redaction import redact
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+log = logging.getLogger(__name__)
 
 
 class Update(Job):
@@ -38,14 +42,14 @@ class Update(Job):
         from recsys_spark.store.models import model_folder
 
         with rs.load(spark, self.model) as model:
-            # A day's rows are too few to tell their kind from.
-            rows = self.read_ratings(spark, self.new_rows, "new", kind=model.trained_on.kind)
+            try:  # a day's rows are too few to tell their kind from
+                rows = self.read_ratings(spark, self.new_rows, "new", kind=model.trained_on.kind)
+            except NoRatings as reason:
+                log.warning(reason)
+                rows = None
             items, user_info = self.read_items(spark, self.items), self.read_user_info(spark, self.user_info)
             updated = model.update(rows, items, user_info=user_info)
         with updated:
-            if self.works_in_place and not updated.inputs.is_update:
-                print(f"{redact(self.model)} is up to date")
-                return
             place = model_folder(spark, self.model) if self.works_in_place else self.output
             updated.save(place, self.overwrite or self.works_in_place)
         print(f"Wrote {redact(self.output)}")
