@@ -25,13 +25,18 @@ def refine_rows(
     solutions: np.ndarray,
     steps: int,
     lines: tuple[int, ...],
+    diagonals: np.ndarray,
 ) -> float:
-    """Solve by conjugate gradients, which never form the normal equations: a step costs entries × rank."""
+    """Solve by conjugate gradients, which never form the normal equations: a step costs entries × rank.
+
+    In place of λI it has the diagonal matrix of the padded `diagonals[0]` + λ · `diagonals[1]`.
+    """
     weighted, last, loss = len(weights) > 0, np.uint64(len(indices) - 1), 0.0
     for row in range(len(indptr) - 1):
         start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         x = load(solutions, row, lines)
-        r = -penalties[row] * x
+        diagonal = load(diagonals, 0, lines) + penalties[row] * load(diagonals, 1, lines)
+        r = np.float32(-1) * (diagonal * x)
         loss -= dot(r, x)
         for j in range(start, stop):
             prefetch(features, indices[min(j + np.uint64(_AHEAD), last)], lines)
@@ -45,7 +50,7 @@ def refine_rows(
         for _ in range(steps):
             if rr <= tolerance:
                 break
-            ap = penalties[row] * p
+            ap = diagonal * p
             for j in range(start, stop):
                 y = load(features, indices[j], lines)
                 w = weights[j] if weighted else np.float32(1)

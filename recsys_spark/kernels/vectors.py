@@ -147,6 +147,14 @@ def _add(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def _multiply(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.pack_array(builder, _line_by_line(builder, builder.fmul, *args))
+
+    return left(left, right), emit
+
+
+@intrinsic
 def _scale(_: Any, scalar: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(vector.line(ir.Undefined), args[0], _INT(0))
@@ -163,5 +171,7 @@ def _vector_plus_vector(left: Any, right: Any) -> Callable[..., Any] | None:
 
 
 @overload(operator.mul, strict=False)
-def _scalar_times_vector(left: Any, right: Any) -> Callable[..., Any] | None:
+def _times_vector(left: Any, right: Any) -> Callable[..., Any] | None:
+    if isinstance(left, Vector) and isinstance(right, Vector):
+        return lambda left, right: _multiply(left, right)
     return (lambda left, right: _scale(left, right)) if isinstance(right, Vector) else None

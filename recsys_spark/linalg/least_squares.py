@@ -97,10 +97,13 @@ class ImplicitSolver(RowSolver):
     """Fit p ≈ x·y on every cell, with confidence c. An unknown cell has p = 0 and c = 1.
 
     `confidence` turns the known cells into c - 1 and c·p. The unknown cells enter through YᵀY alone.
+    The L2 regularization of a row of n cells is `penalty` · (n / `typical_count`)^`growth`.
     """
 
     confidence: Callable[[Csr], tuple[np.ndarray, np.ndarray]]
     penalty: float
+    growth: float
+    typical_count: float
 
     def gramian(self, rows: np.ndarray) -> np.ndarray:
         return (rows.T @ rows).astype(np.float64)
@@ -110,12 +113,13 @@ class ImplicitSolver(RowSolver):
         return Regression(cells.with_values(targets), weights, np.zeros(len(columns), np.float32), columns)
 
     def penalties(self, counts: np.ndarray) -> np.ndarray:
-        return np.full(len(counts), self.penalty)
+        return self.penalty * (np.maximum(counts, 1) / self.typical_count) ** self.growth
 
     def solve(
         self, problem: Regression, start: np.ndarray, counts: np.ndarray, gramian: np.ndarray
     ) -> tuple[np.ndarray, float]:
-        # In the basis where YᵀY + λI is the identity, it costs a row nothing, and the steps converge faster.
+        # In the basis where YᵀY + λI is the identity for a typical row, it is diagonal for every row, and so
+        # costs next to nothing. The steps also converge faster.
         rank = len(gramian)
         values, basis = _eigenvectors(gramian.tobytes(), rank)
         lengths = np.sqrt(np.maximum(values + self.penalty, max(values[-1] * 1e-5, 1e-12)))
@@ -123,7 +127,9 @@ class ImplicitSolver(RowSolver):
         features, rows = padded(len(problem.features), rank), padded(len(start), rank)
         np.matmul(problem.features[:, :rank], whiten, out=features[:, :rank])
         np.matmul(start, (basis * lengths).astype(np.float32), out=rows[:, :rank])
-        loss = replace(problem, features=features).refine(rows, np.ones(len(rows)), self.steps)
+        diagonals = np.array([1 - self.penalty / lengths**2, 1 / lengths**2])
+        whitened = replace(problem, features=features, diagonals=diagonals)
+        loss = whitened.refine(rows, self.penalties(counts), self.steps)
         return rows[:, :rank] @ whiten.T, loss
 
 

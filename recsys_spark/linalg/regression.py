@@ -20,16 +20,18 @@ class Regression:
     weights: np.ndarray
     shifts: np.ndarray
     features: np.ndarray
+    diagonals: np.ndarray | None = None  # two rows a and b, if the penalty λ stands for diag(a + λb)
 
     def refine(self, solutions: np.ndarray, penalties: np.ndarray, steps: int, nonnegative: int = 0) -> float:
         """Improve the padded rows in place. If `nonnegative`, that many unknowns are, and one more is free."""
         cells = self.cells
         terms = cells.indptr, cells.indices, self.weights, cells.values, self.shifts, self.features
         arguments = *terms, penalties.astype(np.float32), solutions, steps, lines_of(solutions)
+        width = solutions.shape[1]
         if nonnegative:
-            width = solutions.shape[1]
             return refine_rows_nonnegative(*arguments, nonnegative + 1, padded(width + 1, width))
-        return refine_rows(*arguments)
+        plain = np.array([np.zeros(width), np.ones(width)])
+        return refine_rows(*arguments, pad(plain if self.diagonals is None else self.diagonals))
 
     def contributions(self, row: int, free: np.ndarray, penalty: float, gramian: np.ndarray) -> np.ndarray:
         """A column for each of a row's entries. They add up to its solution, with only `free` unknowns not 0."""

@@ -31,7 +31,7 @@ def test_every_setting_of_every_part_is_written_with_what_the_data_chose(saved):
         kind.model_fields.keys() for kind in (rs.ImplicitALS, rs.SVD, rs.ItemKNN)
     ]
     assert [part["chosen"] for part in parts] == [
-        ["penalty"],
+        ["alpha", "growth", "penalty", "saturation"],
         ["rank", "values"],
         ["asymmetry", "list_neighbors"],
     ]

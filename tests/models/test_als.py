@@ -23,14 +23,24 @@ def test_each_user_solves_the_ridge_regression_on_the_items(local):
         np.testing.assert_allclose([*p[user] / unit**0.5, user_bias[user] / unit], best, atol=1e-4)
 
 
-def test_each_user_solves_the_weighted_regression_on_every_cell(local):
-    method = rs.ImplicitALS(rank=4, alpha=2, penalty=1.5, iterations=2, steps=20)
+@pytest.mark.parametrize("settings", [{}, {"growth": 0.7, "saturation": 0.5}], ids=str)
+def test_each_user_solves_the_weighted_regression_on_every_cell(local, settings):
+    method = rs.ImplicitALS(rank=4, alpha=2, penalty=1.5, iterations=2, steps=20, **settings)
     with method.fit(log_of_matrix(local, MATRIX)) as model:
         p, q = learned(model, "users"), learned(model, "items")
     strength = np.nan_to_num(MATRIX / np.nanmean(MATRIX))
-    for user, (confidence, liked) in enumerate(zip(1 + 2 * strength, strength.clip(max=1), strict=True)):
-        best = np.linalg.solve(q.T * confidence @ q + 1.5 * np.eye(4), q.T @ (confidence * liked))
-        np.testing.assert_allclose(p[user], best, atol=1e-4)
+    preferences = (strength / settings.get("saturation", 1)).clip(max=1)
+    penalties = 1.5 * (KNOWN.sum(1) / KNOWN.sum() * KNOWN.size**0.5) ** settings.get("growth", 0)
+    for row, confidence, liked, penalty in zip(p, 1 + 2 * strength, preferences, penalties, strict=True):
+        best = np.linalg.solve(q.T * confidence @ q + penalty * np.eye(4), q.T @ (confidence * liked))
+        np.testing.assert_allclose(row, best, atol=1e-4)
+
+
+def test_at_a_low_rank_the_default_penalty_is_smaller_and_grows_faster_with_a_rows_ratings(local):
+    log = log_of_matrix(local, random_matrix(0, users=400, items=400, density=0.05))
+    with rs.ImplicitALS(rank=2).fit(log) as low, rs.ImplicitALS(rank=32).fit(log) as high:
+        assert low.settings["growth"] > 0.8 > 0.3 > high.settings["growth"]
+        assert low.settings["penalty"] < high.settings["penalty"]
 
 
 def test_baseline_biases_are_damped_means_of_the_residuals(local):
