@@ -52,6 +52,7 @@ _HOMES = {
     "Trending": "models.trending",
     "BuyAgain": "models.buy_again",
     "EASE": "models.ease",
+    "GraphFilter": "models.graph_filter",
     "Sequence": "models.sequence",
     "Ranker": "models.ranker",
 }
@@ -76,6 +77,7 @@ if TYPE_CHECKING:  # the same names, for type checkers and editors
     from recsys_spark.models.content import Content as Content
     from recsys_spark.models.ease import EASE as EASE
     from recsys_spark.models.gradient_mf import GradientMF as GradientMF
+    from recsys_spark.models.graph_filter import GraphFilter as GraphFilter
     from recsys_spark.models.hybrid import Hybrid as Hybrid
     from recsys_spark.models.implicit_als import ImplicitALS as ImplicitALS
     from recsys_spark.models.interpolation import Interpolation as Interpolation

@@ -36,7 +36,7 @@ def krylov_svd(
 ) -> Spectrum:
     """Stop once ‖AᵀAv - σ²v‖ ≤ tolerance · σ² for each vector. `start` is a guess at some of them."""
     length = operator.shape[1]
-    width = min(8 * -(-(rank + max(rank // 8, 8)) // 8), length)
+    width = block_width(rank, length)
 
     def first_block(columns: ColumnBlock, guess: np.ndarray | None = None) -> np.ndarray:
         block = random_rows(ids.hashes(columns.ids), width, seed).astype(np.float64)
@@ -59,7 +59,7 @@ def krylov_svd(
         del kept, fresh  # so that the last pass's basis is freed
         overlaps, products = np.sum(reports, axis=0)
         gram, projected = _bordered(np.eye(size), overlaps), _bordered(known, products)
-        squares, best = _eigenvectors(projected, gram)
+        squares, best = rayleigh_ritz(projected, gram)
 
         # Stored apart, so that the next pass starts without reading the whole basis.
         residuals, spreads = basis.map(_residuals(best[:, :width], squares[:width])).checkpoint_and_report(
@@ -84,6 +84,11 @@ def krylov_svd(
         )
     vectors = basis.map(lambda own: own[0] @ best[:, :rank]).checkpoint()
     return Spectrum(np.sqrt(squares[:rank].clip(0)), vectors, passes)
+
+
+def block_width(rank: int, length: int) -> int:
+    """The vectors to iterate on: some spare ones speed up the last that are wanted."""
+    return min(8 * -(-(rank + max(rank // 8, 8)) // 8), length)
 
 
 def _extend(kept: _Basis, fresh: np.ndarray, image: np.ndarray) -> _Basis:
@@ -112,7 +117,7 @@ def _orthonormaliser(gram: np.ndarray, least: float = 1e-10) -> np.ndarray:
     return directions[:, real] / np.sqrt(values[real]) / lengths[:, None]
 
 
-def _eigenvectors(projected: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def rayleigh_ritz(projected: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The Rayleigh-Ritz values, from the largest, and their vectors as combinations of the basis."""
     orthonormal = _orthonormaliser(gram, least=1e-7)
     values, directions = np.linalg.eigh(orthonormal.T @ projected @ orthonormal)
