@@ -26,8 +26,6 @@ from recsys_spark.engine.scope import Scope, temporary
 from recsys_spark.errors import InputError
 from recsys_spark.ingest.kinds import Kind
 from recsys_spark.kernels.packing import count_keys, group_by
-from recsys_spark.kernels.products import times_sparse
-from recsys_spark.kernels.sparse import Csr
 
 Mask = Callable[[Block], np.ndarray]
 _EXPORT_ROWS = 1 << 20
@@ -184,30 +182,6 @@ class RatingMatrix:
             )
 
         return keyed.ids_of(best(pa.concat_tables(self.items.map(best).collect())))
-
-    def gramian(self, item_ids: pa.Array, of_cells: Callable[[Csr], np.ndarray]) -> np.ndarray:
-        """XᵀX on the driver, where X has these items as its columns and `of_cells` as its values."""
-        blocks, size = self.blocks, len(item_ids)
-        strips = [rows for rows in np.array_split(np.arange(size), max(blocks, size // 1024)) if len(rows)]
-
-        def post(block: Block) -> Iterator[tuple[int, tuple[int, np.ndarray]]]:
-            cells = block.cells_over(item_ids)
-            cells = cells.with_values(of_cells(cells).astype(np.float32, copy=False))
-            by_item = cells.transposed()
-            for number, rows in enumerate(strips):
-                yield number % blocks, (number, times_sparse(by_item.take_rows(rows), cells))
-
-        def add_up(pieces: Iterable[tuple[int, np.ndarray]]) -> dict[int, np.ndarray]:
-            sums: dict[int, np.ndarray] = {}
-            for number, piece in pieces:
-                sums[number] = sums.get(number, 0) + piece
-            return sums
-
-        gramian = np.empty((size, size), np.float32)
-        for sums in self.by_user.exchange(post).map(add_up).collect():
-            for number, strip in sums.items():
-                gramian[strips[number]] = strip
-        return gramian
 
     def grid(self, width: int) -> Grid:
         """The matrix by user and by item, with the routes between them for factors of `width` numbers."""

@@ -42,12 +42,6 @@ def test_through_a_transpose_a_sample_and_a_choice_of_users(ratings):
     assert_in_place(ratings.where(lambda block: block.cells.values > 2).by_user)
 
 
-def test_the_gramian_of_some_items(ratings):
-    items = [7, 2, 19]
-    x = np.nan_to_num(MATRIX)[:, items]
-    np.testing.assert_allclose(ratings.gramian(pa.array(items), lambda cells: cells.values), x.T @ x)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_ranks_within_rows_agree_with_numpy(seed):
     rng = np.random.default_rng(seed)
