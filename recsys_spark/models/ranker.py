@@ -25,7 +25,7 @@ from recsys_spark.fitting.cuts import Cut, cuts_of
 from recsys_spark.fitting.folding import Folding
 from recsys_spark.fitting.learning_to_rank import learned_network, prior_network
 from recsys_spark.fitting.log_features import folded_user_features, log_features
-from recsys_spark.fitting.method import Fit, Learned, Method, Rank, RelevantFrom, Trained, Training
+from recsys_spark.fitting.method import Fit, Learned, Method, Range, Rank, RelevantFrom, Trained, Training
 from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.fitting.ranking_examples import CutExamples
 from recsys_spark.models.als import ALS
@@ -70,6 +70,7 @@ class Ranker(Composite):
     """
 
     name: ClassVar[str] = "ranker"
+    search_space: ClassVar = {"rank": Range(16, 256, log=True), "cuts": Range(1, 6)}
 
     parts: Parts = Field(
         default=(), description="The models behind it. It chooses them; `hybrid` takes yours."
