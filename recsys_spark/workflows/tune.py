@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from itertools import cycle
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import optuna
 import pandas as pd
@@ -24,12 +25,14 @@ from recsys_spark.evaluation.holdout import Holdout
 from recsys_spark.evaluation.metrics import GOALS, METRICS, Goal, Metric
 from recsys_spark.evaluation.results import estimate
 from recsys_spark.evaluation.verdict import PairedTest, Verdict
-from recsys_spark.fitting.method import Range
+from recsys_spark.fitting.method import Method, Range, Trained
 from recsys_spark.fitting.recommender import Recommender
 from recsys_spark.fitting.specs import recommender
 from recsys_spark.ingest.frames import TableLike
+from recsys_spark.models.hybrid import Hybrid
 from recsys_spark.report import charts
 from recsys_spark.report.notebook import Evaluation, paragraph
+from recsys_spark.scoring.blend import BlendScorer
 from recsys_spark.scoring.rules import check_top
 from recsys_spark.settings import unknown
 from recsys_spark.store.files import PathLike
@@ -41,6 +44,7 @@ log = logging.getLogger(__name__)
 # Trials proposed together, and run together where cores are idle. It is fixed, so that the search is the same
 # on any machine.
 _ROUND = 3
+M = TypeVar("M", bound=Method)
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ def tune(
 
     Args:
         model: The method, which is also the first trial. The settings that it gives stay fixed, and the rest of
-            its `search_space` is searched.
+            its `search_space` is searched. For a hybrid, those of its parts are.
         train: A Spark or pandas DataFrame of user, item[, rating][, time].
         test: Held-out rows of the same form. Without them, `split` holds some out of `train`.
         metric: The key of the metric to optimise, such as `ndcg`, `recall`, `auc` or `rmse`.
@@ -125,7 +129,7 @@ def tune(
     """
     check_top(top)
     start, how = recommender(model), Split.parse(split, seed)
-    space = open_space(start)
+    check_tunable(start)
     if metric not in GOALS:
         raise unknown("metric", metric, GOALS)
     if trials < 1:
@@ -135,7 +139,7 @@ def tune(
         folder = (
             None if out is None else stack.enter_context(staged_folder(backend_of(train), out, overwrite))
         )
-        ratings = stack.enter_context(RatingMatrix.pack(train, width=_widest(start, space)))
+        ratings = stack.enter_context(RatingMatrix.pack(train, width=_widest(start)))
         criteria = Criteria(ratings.summary, top, relevant_from, keep_seen)
         final = stack.enter_context(folds(ratings, test, how, criteria)[0])
         with ExitStack() as searching:
@@ -148,7 +152,7 @@ def tune(
                 raise InputError(
                     f"The training rows cannot be split again, for validation. {reason}"
                 ) from None
-            best, tried = _Tuner(start, space, goal, validation, items).run(trials, seed)
+            best, tried = _Tuner(start, goal, validation, items).run(trials, seed)
 
         if final.split and len(validation) > 1:
             final = replace(final, split=Split("random", 1 / how.folds))  # which is what the first fold is
@@ -171,26 +175,51 @@ def tune(
     return TuneResult(best, tried, metrics, metrics.verdict)
 
 
-def open_space(method: Recommender) -> dict[str, Range | tuple]:
+def check_tunable(method: Recommender) -> None:
+    """Refuse a method that leaves nothing to search. A hybrid is searched through its parts."""
+    searched = method.parts if isinstance(method, Hybrid) else (method,)
+    if not searched or any(map(_open_space, searched)):
+        return
+    if settings := [name for each in searched for name in each.search_space]:
+        raise InputError(f"{method} fixes all that can be tuned. Leave out one of: {', '.join(settings)}.")
+    raise InputError(f"{method} has no settings to tune. Use evaluate to measure it as it is.")
+
+
+def _open_space(method: Method) -> dict[str, Range | tuple]:
     """The part of the search space that the caller has not fixed."""
-    space = {
-        name: values for name, values in method.search_space.items() if name not in method.model_fields_set
-    }
-    if not method.search_space:
-        raise InputError(f"{method.name} has no settings to tune. Use evaluate to measure it as it is.")
-    if not space:
-        raise InputError(
-            f"{method} fixes all that can be tuned. Leave out one of: {', '.join(method.search_space)}."
-        )
-    return space
+    fixed = method.model_fields_set
+    return {name: values for name, values in method.search_space.items() if name not in fixed}
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Optuna's TPE sampler, for the open settings of a method or of one part of a hybrid."""
+
+    study: optuna.Study
+    distributions: dict[str, BaseDistribution]
+    part: int | None
+
+    @classmethod
+    def of(cls, method: Method, part: int | None, trials: int, seed: int) -> "_Search":
+        study = _quiet_study(seed + (part or 0), random_trials=max(min(trials // 3, 10), _ROUND))
+        return cls(study, {name: _distribution(values) for name, values in _open_space(method).items()}, part)
+
+    def propose(self, best: Recommender) -> tuple[optuna.Trial, Recommender]:
+        """The best method so far, with new values for these settings."""
+        question = self.study.ask(self.distributions)
+        if self.part is None:
+            return question, _with(best, question.params)
+        assert isinstance(best, Hybrid)
+        parts = list(best.parts)
+        parts[self.part] = _with(parts[self.part], question.params)
+        return question, best.with_settings(parts=parts)
 
 
 @dataclass(frozen=True)
 class _Tuner:
-    """Tries settings that Optuna's TPE sampler proposes, on the validation folds."""
+    """Tries settings on the validation folds. A hybrid's parts take turns, a round each, while the rest stay."""
 
     start: Recommender
-    space: dict[str, Range | tuple]
     metric: Metric
     validation: Sequence[Holdout]
     items: Frame | None
@@ -198,44 +227,66 @@ class _Tuner:
     def run(self, trials: int, seed: int) -> tuple[Recommender, list[Trial]]:
         direction, train = self.metric.direction, self.validation[0].train
         label = self.metric.heading(self.validation[0].criteria.top)
-        distributions = {name: _distribution(values) for name, values in self.space.items()}
-        study = _quiet_study(seed, random_trials=max(min(trials // 3, 10), _ROUND))
         # Alone, the first trial also lays out the blocks that the others share.
-        methods, tried = [self.start], [self._try(self.start)]
-        log.info(f"Trial 1 of {trials}: {self.start} has {label} {tried[0].value:.4f}")
+        first, trained = self._try(self.start)
+        assert first.value is not None
+        log.info(f"Trial 1 of {trials}: {self.start} has {label} {first.value:.4f}")
+        origin, searches = self._searches(trained, trials, seed)
+        best, merit, tried, turns = origin, first.value * direction, [first], cycle(searches)
         with ThreadPoolExecutor(max(train.backend.slots // train.blocks, 1)) as pool:
             while len(tried) < trials:
-                asked = [study.ask(distributions) for _ in range(min(_ROUND, trials - len(tried)))]
-                proposed = [_with(self.start, question.params) for question in asked]
-                methods += proposed
-                for question, trial in zip(asked, pool.map(self._try_or_pass, proposed), strict=True):
+                search = next(turns)
+                asked = [search.propose(best) for _ in range(min(_ROUND, trials - len(tried)))]
+                results = pool.map(self._try_or_pass, [method for _, method in asked])
+                for (question, method), trial in zip(asked, results, strict=True):
                     tried.append(trial)
                     if trial.value is None:
-                        study.tell(question, state=optuna.trial.TrialState.FAIL)
-                    else:
-                        study.tell(question, trial.value * direction)
-                        log.info(
-                            f"Trial {len(tried)} of {trials}: {trial.model} has {label} {trial.value:.4f}"
-                        )
-        merits = {n: trial.value * direction for n, trial in enumerate(tried) if trial.value is not None}
-        return methods[max(merits, key=merits.__getitem__)], tried
+                        search.study.tell(question, state=optuna.trial.TrialState.FAIL)
+                        continue
+                    search.study.tell(question, trial.value * direction)
+                    log.info(f"Trial {len(tried)} of {trials}: {trial.model} has {label} {trial.value:.4f}")
+                    if trial.value * direction > merit:
+                        best, merit = method, trial.value * direction
+        return self.start if best is origin else best, tried
 
-    def _try(self, method: Recommender) -> Trial:
+    def _searches(self, first: Trained, trials: int, seed: int) -> tuple[Recommender, list[_Search]]:
+        """The method to vary, with any parts that it chose in the `first` trial; and the searches to take in turn."""
+        if not isinstance(self.start, Hybrid):
+            return self.start, [_Search.of(self.start, None, trials, seed)]
+        blend = first.scorer
+        assert isinstance(first.method, Hybrid) and isinstance(blend, BlendScorer)
+        parts = self.start.parts or [part.unresolved() for part in first.method.parts]
+
+        def bears_on_metric(number: int) -> bool:
+            predicts = blend.parts[number].predicts_ratings
+            if self.metric.source == "predictions":
+                return predicts
+            return not predicts or blend.list_weights[number] > 0
+
+        tunable = [number for number, part in enumerate(parts) if _open_space(part)]
+        numbers = list(filter(bears_on_metric, tunable)) or tunable
+        searches = [_Search.of(parts[number], number, trials // len(numbers), seed) for number in numbers]
+        return self.start.with_settings(parts=parts), searches
+
+    def _try(self, method: Recommender) -> tuple[Trial, Trained]:
+        """The trial, and the last fold's fit, whose tables have been freed."""
         began, sums, key = perf_counter(), MetricSums(), self.metric.key
+        items = self.items if method.learns_from_items else None
         for holdout in self.validation:
-            with method.fit(holdout.train, self.items if method.learns_from_items else None) as model:
+            with method.judged_from(holdout.criteria.relevant_from).fit(holdout.train, items) as model:
                 if self.metric.source == "predictions" and model.fitted.scale is None:
                     raise InputError(
                         f"{method} predicts no ratings, so it has no {key}. Try {option('metric', 'ndcg')}."
                     )
                 sums += score_on(key, model.fitted, holdout)
+                trained = model.trained
         if (found := estimate(sums.by_user, self.metric)) is None:
             raise InputError(f"{key} is undefined on these ratings. Choose another {option('metric')}.")
-        return Trial(str(method), found.value, perf_counter() - began)
+        return Trial(str(method), found.value, perf_counter() - began), trained
 
     def _try_or_pass(self, method: Recommender) -> Trial:
         try:
-            return self._try(method)
+            return self._try(method)[0]
         except InputError as refusal:
             log.info(f"Passing over {method}: {refusal}")
             return Trial(str(method), None, 0.0)
@@ -259,13 +310,16 @@ def _distribution(values: Range | tuple) -> BaseDistribution:
     return FloatDistribution(values.low, values.high, log=values.log)
 
 
-def _with(method: Recommender, settings: Mapping[str, Any]) -> Recommender:
+def _with(method: M, settings: Mapping[str, Any]) -> M:
     """Three digits are as many as a search can tell apart, and keep the spec short."""
     rounded = {name: float(f"{v:.3g}") if isinstance(v, float) else v for name, v in settings.items()}
     return method.with_settings(**rounded)
 
 
-def _widest(method: Recommender, space: Mapping[str, Range | tuple]) -> int:
+def _widest(method: Method) -> int:
+    if isinstance(method, Hybrid):
+        return max([method.width, *map(_widest, method.parts)])
+    space = _open_space(method)
     largest = {name: values.high for name, values in space.items() if isinstance(values, Range)}
     return max(method.width, _with(method, largest).width)
 

@@ -33,9 +33,9 @@ class Tune(HoldingOut):
 
     def prepare(self) -> None:
         from recsys_spark.blocks.splits import Split
-        from recsys_spark.workflows.tune import open_space
+        from recsys_spark.workflows.tune import check_tunable
 
-        open_space(rs.recommender(self.model))
+        check_tunable(rs.recommender(self.model))
         Split.parse(self.split)
 
     def execute(self, spark: "SparkSession") -> None:
