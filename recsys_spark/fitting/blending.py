@@ -17,8 +17,8 @@ from recsys_spark.scoring.predictions import Predictor
 from recsys_spark.scoring.users import Users
 
 _CANDIDATES = 30  # from each part; a blend's best ten are almost always among them
-_TOP = 10
-_STEPS = (0, 0.1, 0.3, 1, 3, 10)
+_TOP = 50  # deeper than most lists, so that more of the hits count, and the measure is steadier
+_VOTES, _FEW_USERS = 16, 150
 _IMPERSONAL_WEIGHT = 0.1  # before there is any evidence
 
 
@@ -89,9 +89,11 @@ def gather_evidence(
 
 
 def list_weights(evidence: Evidence, personal: list[bool]) -> np.ndarray:
-    """Those with the best NDCG@10 on a coarse grid, for the parts' scores as they are.
+    """Weights for the parts' scores as they are, by ensemble selection (Caruana et al., 2004).
 
-    A move has to gain half its standard error, so that a small sample leaves the weights near their start.
+    Each round gives one more vote to the part with which the NDCG is then highest. No vote is withheld or taken
+    back, so parts that do about equally well share the weight. That matters, because a random hold-out flatters
+    the parts that memorise neighbours. With few users, each personal part starts with some votes.
     """
     scores = np.where(evidence.offered[..., None], evidence.scores, np.nan)[evidence.offered.any(axis=1)]
     # A part's scale is how far its best candidate stands above its average one.
@@ -99,27 +101,24 @@ def list_weights(evidence: Evidence, personal: list[bool]) -> np.ndarray:
         np.nanmax(scores, axis=1) - np.nanmean(scores, axis=1) if len(scores) else np.ones((1, len(personal)))
     )
     scales = np.where(leads.mean(axis=0) > 1e-12, leads.mean(axis=0), 1)
-    weights, alone = np.where(personal, 1, _IMPERSONAL_WEIGHT), list(np.eye(len(personal)))
-    if len(evidence.relevant) < 2:
-        return weights / scales
-    quality = _ndcg(evidence, weights / scales)
+    if not evidence.hits.any():
+        return np.where(personal, 1, _IMPERSONAL_WEIGHT) / scales
 
-    def adopt_best(trials: list[np.ndarray]) -> None:
-        nonlocal weights, quality
-        results = [(_ndcg(evidence, trial / scales), trial) for trial in trials if trial.any()]
-        better, trial = max(results, key=lambda result: result[0].mean())
-        if (better - quality).mean() > 0.5 * (better - quality).std() / len(better) ** 0.5:
-            weights, quality = trial, better
+    def merit(votes: np.ndarray) -> tuple[float, float]:
+        """Of equals, the most even wins."""
+        return _ndcg(evidence, votes / scales).mean(), -votes @ votes
 
-    adopt_best(alone)
-    for part in [*range(len(personal))] * 2:
-        adopt_best([np.where(alone[part], step, weights) for step in _STEPS])
-    return weights / weights.sum() / scales
+    votes = np.multiply(personal, _FEW_USERS // len(evidence.relevant))
+    for _ in range(_VOTES):
+        votes = max(votes + np.eye(len(votes)), key=merit)
+    return votes / votes.sum() / scales
 
 
 def _ndcg(evidence: Evidence, weights: np.ndarray) -> np.ndarray:
     """Each user's, from the ranks of their hits alone. Ties go by id, as in a list."""
-    blended = np.where(evidence.offered, evidence.scores @ weights.astype(np.float32), -np.inf)
+    blended = np.where(
+        evidence.offered, np.tensordot(evidence.scores, weights.astype(np.float32), 1), -np.inf
+    )
     users, columns = np.nonzero(evidence.hits)
     rivals, own = blended[users], blended[users, columns, None]
     ranks = ((rivals > own) | ((rivals == own) & (np.arange(rivals.shape[1]) < columns[:, None]))).sum(axis=1)

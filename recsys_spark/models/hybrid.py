@@ -41,7 +41,7 @@ _REFIT_FROM = 0.01  # the held-out share of all ratings; below it, they are fold
 class Hybrid(Composite):
     """A weighted sum of other models, with weights fitted on held-out ratings.
 
-    The weights for lists maximise NDCG@10; those for ratings, over the parts that predict them, minimise the
+    The weights for lists are chosen for their NDCG; those for ratings, over the parts that predict them, minimise the
     squared error. With no parts given, it picks them for the log.
     """
 
@@ -92,11 +92,9 @@ class Hybrid(Composite):
             # An exact search is linear in the ratings here, and needs no sample on the driver.
             specs = ["implicit-als:iterations=6", "item-knn:use=lists,method=exact", "popular"]
             return tuple(map(recommender, specs + ["baseline:iterations=2"] * rated))
-        # A sparser matrix spreads its structure over more singular values.
-        rank = int(np.clip(1.5 * min(summary.users, summary.items) ** 0.5, 2, 256))
-        low_pass = f"svd:rank={rank},normalise=0.5,values=ones,solver=krylov,tolerance=0.1"
+        specs = ["implicit-als", "item-knn", "graph-filter", "ease:group=1000", "popular"]
         more = ["bayesian-mf"] * rated + ["content"] * describes(training.items)
-        return tuple(map(recommender, ["implicit-als", "item-knn", low_pass, "popular", *more]))
+        return tuple(map(recommender, specs + more))
 
     def _fit(self, training: Training) -> Fit:
         ratings, parts, earlier = training.ratings, self._parts_for(training), training.earlier
