@@ -1,5 +1,6 @@
 """A spectral filter on the graph of items."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,16 +10,18 @@ from numpy.polynomial import Chebyshev
 from pydantic import Field, NonNegativeFloat
 
 from recsys_spark.blocks import keyed
+from recsys_spark.blocks.block import Block
 from recsys_spark.blocks.keyed import Columns
 from recsys_spark.blocks.summary import Summary
-from recsys_spark.blocks.tiles import with_known
+from recsys_spark.blocks.tiles import broadcast_tiles, with_known
 from recsys_spark.engine.plan import Sharded
 from recsys_spark.fitting.folding import Folding
 from recsys_spark.fitting.item_graph import ItemGraph
 from recsys_spark.fitting.method import Fit, Learned, Range, Rank, Training
 from recsys_spark.fitting.recommender import Recommender
-from recsys_spark.kernels.products import times_dense
+from recsys_spark.kernels.products import dot_pairs, times_dense
 from recsys_spark.kernels.sparse import Csr
+from recsys_spark.kernels.vectors import pad
 from recsys_spark.linalg.subspace import rough_svd
 from recsys_spark.scoring.blend import BlendScorer
 from recsys_spark.scoring.composite import as_part, part_of
@@ -77,7 +80,15 @@ class GraphFilter(Recommender):
         default=None,
         ge=1,
         le=10_000,
-        description="The entries of NᵀN that each item keeps. By default 500, and down to 100 in a large catalogue.",
+        description="The entries of NᵀN that each item keeps. By default 500, and down to 64 for long histories "
+        "or a large catalogue.",
+    )
+    filling: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        description="An entry that is not kept counts as this share of its low-rank estimate. "
+        "By default, from 0 for short histories to 1 for long.",
     )
     rounds: int = Field(
         default=4, ge=1, le=100, description="Rounds of the search for V, each of two passes over the log."
@@ -95,7 +106,9 @@ class GraphFilter(Recommender):
 
         spectrum = rough_svd(graph.operator, chosen["rank"], self.rounds, self.seed)
         slope, gains = _split(_plateau(chosen["flatness"]), spectrum.values**2)
-        low_rank = SingularScorer(rank=len(gains), values=tuple((gains + chosen["projection"]).tolist()))
+        filled = chosen["filling"] * spectrum.values**2
+        gains += slope * filled + chosen["projection"]
+        low_rank = SingularScorer(rank=len(gains), values=tuple(gains.tolist()))
         sparse = ItemProduct(history=HistoryWeights(strength=summary.strength))
         scorer = BlendScorer(parts=(low_rank, sparse), list_weights=(1.0, slope), rating_weights=(1.0, slope))
 
@@ -103,7 +116,8 @@ class GraphFilter(Recommender):
             return pa.table({"id": own["id"], **_low_rank_columns(vectors, degrees**power)})
 
         items = ratings.items.map(item_table, spectrum.vectors, graph.degrees).checkpoint()
-        sources = graph.pruned(chosen["neighbors"], power).map(lambda own: keyed.columns_of(own, *SOURCES))
+        pruned = graph.pruned(chosen["neighbors"], power)
+        sources = pruned.map(partial(_less_low_rank, scorer, filled), items, broadcast_tiles(items))
         users = with_known(ratings.by_user, items, partial(_projected, scorer, summary))
         learned = items.map(
             lambda own, near, of_users: Learned(of_users, keyed.columns(own) | as_part(near, _SPARSE)),
@@ -138,8 +152,11 @@ class GraphFilter(Recommender):
 
 
 def _defaults(summary: Summary) -> dict[str, Any]:
-    """Short histories get the paper's settings for Gowalla. Long ones can tell finer tastes apart, and are
-    drawn to popular items by their overlaps alone."""
+    """Short histories get the paper's settings for Gowalla.
+
+    Long ones can tell finer tastes apart, and are drawn to popular items by their overlaps alone. They also make
+    NᵀN dense, so that the entries which are pruned add up to much.
+    """
     side, history = min(summary.users, summary.items), summary.ratings / summary.users
     affordable = np.clip(3e9 / (summary.ratings + 100 * summary.items + 10 * summary.users), 64, 512)
     return {
@@ -147,7 +164,8 @@ def _defaults(summary: Summary) -> dict[str, Any]:
         "flatness": float(np.interp(history, _SHORT_AND_LONG, (1.5, 10))),
         "projection": float(np.interp(history, _SHORT_AND_LONG, (0.2, 0.4))),
         "popularity": float(np.interp(history, _SHORT_AND_LONG, (0.4, 0.1))),
-        "neighbors": int(np.clip(25e6 / summary.items, 100, 500)),
+        "neighbors": int(min(np.interp(history, _SHORT_AND_LONG, (500, 64)), max(25e6 / summary.items, 64))),
+        "filling": float(np.interp(history, _SHORT_AND_LONG, (0, 1))),
     }
 
 
@@ -180,6 +198,18 @@ def _vectors_and_scales(scorer: Scorer, items: pa.Table) -> tuple[np.ndarray, np
     assert isinstance(scorer, BlendScorer)
     own = part_of(items, _LOW_RANK)
     return scorer.parts[_LOW_RANK].embeddings(own), keyed.numbers_of(own, "scale", 1)
+
+
+def _less_low_rank(
+    scorer: Scorer, values: np.ndarray, pruned: Block, own: pa.Table, tiles: Iterable[pa.Table]
+) -> Columns:
+    """The pruned columns of some items, less those cells of D^-β V diag(values) Vᵀ D^β."""
+    targets, up = _vectors_and_scales(scorer, own)
+    sources, down = _vectors_and_scales(scorer, keyed.gather(tiles, pruned.column_ids))
+    cells = pruned.cells
+    left, right = pad(targets * values * up[:, None]), pad(sources / down[:, None])
+    low_rank = dot_pairs(left, right, cells.rows, cells.indices) if values.any() else 0
+    return keyed.columns_of(pruned.with_values(cells.values - low_rank), *SOURCES)
 
 
 def _projected(scorer: Scorer, summary: Summary, cells: Csr, items: pa.Table) -> Columns:

@@ -39,6 +39,12 @@ def test_scores_agree_with_the_polynomial_and_exactly_at_full_rank(local, config
     np.testing.assert_allclose(scores_of(local, rank=rank, rounds=12), expected, atol=error)
 
 
+def test_filling_gives_back_most_of_what_pruning_loses(local):
+    whole = scores_of(local, rank=12)
+    errors = [np.std(scores_of(local, rank=12, neighbors=5, filling=share) - whole) for share in (0, 1)]
+    assert errors[1] < errors[0] / 2
+
+
 def test_pruning_leaves_each_item_its_largest_entries(local):
     normalised = STRENGTHS / np.sqrt(np.outer(STRENGTHS.sum(axis=1), STRENGTHS.sum(axis=0)))
     scales = STRENGTHS.sum(axis=0) ** SETTINGS["popularity"]
