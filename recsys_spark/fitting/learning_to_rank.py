@@ -32,8 +32,9 @@ _PRIOR: dict[str, tuple[float, float, float | None]] = {
     "own": (0, 0, None),
     "repeat_rate": (1, 1, None),
 }
-# The features that a network has only if there is an item file, or a user file.
+# The features that a network has only with an item file, a user file, or a small catalogue and no times.
 _OPTIONAL: dict[str, tuple[float, float, float | None]] = {
+    "ease": (0.2, 0.2, 0),
     "content": (0.1, 0.1, 0.02),
     "unrated": (-4, -4, None),
     "segment": (0.3, 0, 0),

@@ -31,6 +31,7 @@ from recsys_spark.fitting.ranking_examples import CutExamples
 from recsys_spark.models.als import ALS
 from recsys_spark.models.buy_again import BuyAgain
 from recsys_spark.models.content import Content
+from recsys_spark.models.ease import EASE
 from recsys_spark.models.implicit_als import ImplicitALS
 from recsys_spark.models.knn import ItemKNN
 from recsys_spark.models.sequence import Sequence
@@ -54,6 +55,7 @@ _PAIRS_TO_LEARN_FROM = 2_000_000  # over all cuts. A larger log gives one cut, o
 _MOST_CUTS, _LEAST_SHARE = 3, 0.1
 _REPEATS = 0.05  # the share of the rows that must repeat a pair, for a user's own items to be a source
 _STALE_FROM = 1.25  # the growth of the log from which a warm start learns its network again
+_ITEMS_FOR_EASE = 10_000  # each thousand costs about a second. With times, it gains too little
 _REFIT_GROWTH = 1.1
 
 
@@ -103,9 +105,9 @@ class Ranker(Composite):
         affordable = int(np.clip(_PAIRS_TO_LEARN_FROM // summary.ratings, 1, _MOST_CUTS))
         cuts = affordable * (summary.ratings >= _LEAST_PAIRS) if self.cuts is None else self.cuts
         timed, repeats = not ratings.timeline.flaw, _has_repeats(ratings)
-        sources = _Sources(
-            self.rank, timed, repeats, self._least_liked, replace(training, earlier=None, pairs_before=None)
-        )
+        with_ease = not timed and summary.items <= _ITEMS_FOR_EASE and summary.ratings < _PAIRS_TO_LEARN_FROM
+        files = replace(training, earlier=None, pairs_before=None)
+        sources = _Sources(self.rank, timed, repeats, with_ease, self._least_liked, files)
         network = _earlier_network(training, sources) or self._network
         with meanwhile(lambda: network or self._learn(ratings, sources, cuts)) as learning:
             parts, scorer = sources.fit(training, for_ratings=summary.kind == "ratings")
@@ -200,13 +202,14 @@ class _Sources:
     rank: int
     timed: bool
     repeats: bool
+    with_ease: bool
     least_liked: Callable[[Summary], float]
     files: Training  # with the item file and the user file
 
     @property
     def prior(self) -> Network:
         optional = ["content", UNRATED] * bool(self.files.profiles) + [SEGMENT] * bool(self.files.user_file)
-        return prior_network(self.timed, optional)
+        return prior_network(self.timed, optional + ["ease"] * self.with_ease)
 
     @property
     def retrievers(self) -> list[Retriever]:
@@ -224,6 +227,8 @@ class _Sources:
                 Retriever(feature="neighbors", candidates=30, scale=0.1),
                 Retriever(feature="again", candidates=40, scale=0.3),
             ]
+        if self.with_ease:
+            retrievers.append(Retriever(feature="ease", candidates=20, scale=0.1))
         if self.files.profiles:
             retrievers.append(Retriever(feature="content", candidates=0, unrated_candidates=10, scale=0.2))
         return [each for each in retrievers if self.repeats or not each.feature.startswith("again")]
@@ -291,6 +296,7 @@ class _Sources:
             ),
             "again": BuyAgain(half_life=paces(3)),
             "again_lately": BuyAgain(half_life=paces(0.5)),
+            "ease": EASE(group=1000),
             "content": Content(user_terms=32),
         }
 
