@@ -47,6 +47,16 @@ def test_ndcg_on_the_first_fold(folds, name):
     assert rs.evaluate([name], *folds[0], relevant_from=1)[name]["ndcg"] >= 0.535
 
 
+def test_sparse_ease_keeps_the_dense_inverses_ndcg_on_ml_1m(spark, data):
+    metrics = rs.evaluate(["ease", "ease:group=1000"], rs.read_ratings(spark, data / "ml-1m/ratings.csv.gz"))
+    assert metrics["ease:group=1000"]["ndcg"] >= 0.98 * metrics["ease"]["ndcg"] > 0.4
+
+
+def test_graph_filter_is_near_its_published_recall_on_gowalla(spark, data):
+    train, test = (rs.read_ratings(spark, data / f"gowalla/{part}.csv.gz") for part in ("train", "test"))
+    assert rs.evaluate("graph-filter", train, test, top=20)["graph-filter"]["recall"] >= 0.192
+
+
 def test_interpolation_beats_item_knn(rmse_on_folds):
     assert rmse_on_folds["interpolation"] < rmse_on_folds["item-knn"]
 
