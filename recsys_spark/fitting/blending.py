@@ -18,7 +18,11 @@ from recsys_spark.scoring.users import Users
 
 _CANDIDATES = 30  # from each part; a blend's best ten are almost always among them
 _TOP = 50  # deeper than most lists, so that more of the hits count, and the measure is steadier
-_VOTES, _FEW_USERS = 16, 150
+_VOTES, _HEAD_START = 16, 3
+_NEAR, _FEW_USERS = (
+    0.75,
+    150,
+)  # a share of the best part's NDCG; and the users below which all parts get votes
 _IMPERSONAL_WEIGHT = 0.1  # before there is any evidence
 
 
@@ -88,12 +92,12 @@ def gather_evidence(
     )
 
 
-def list_weights(evidence: Evidence, personal: list[bool]) -> np.ndarray:
+def list_weights(evidence: Evidence, personal: list[bool], named: bool = False) -> np.ndarray:
     """Weights for the parts' scores as they are, by ensemble selection (Caruana et al., 2004).
 
-    Each round gives one more vote to the part with which the NDCG is then highest. No vote is withheld or taken
-    back, so parts that do about equally well share the weight. That matters, because a random hold-out flatters
-    the parts that memorise neighbours. With few users, each personal part starts with some votes.
+    Each round gives one more vote to the part with which the NDCG is then highest. A random hold-out flatters
+    the parts that memorise neighbours, at the cost of smoother ones that do better on later data. So a part that the
+    caller `named` starts with some votes if it comes near the best. With few users, every personal part does.
     """
     scores = np.where(evidence.offered[..., None], evidence.scores, np.nan)[evidence.offered.any(axis=1)]
     # A part's scale is how far its best candidate stands above its average one.
@@ -108,7 +112,9 @@ def list_weights(evidence: Evidence, personal: list[bool]) -> np.ndarray:
         """Of equals, the most even wins."""
         return _ndcg(evidence, votes / scales).mean(), -votes @ votes
 
-    votes = np.multiply(personal, _FEW_USERS // len(evidence.relevant))
+    alone = np.array([merit(votes)[0] for votes in np.eye(len(personal))])
+    is_near = alone >= _NEAR * alone.max()
+    votes = np.multiply(personal, _HEAD_START * named * is_near + _FEW_USERS // len(evidence.relevant))
     for _ in range(_VOTES):
         votes = max(votes + np.eye(len(votes)), key=merit)
     return votes / votes.sum() / scales

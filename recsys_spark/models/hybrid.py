@@ -113,7 +113,7 @@ class Hybrid(Composite):
         holds_out = bounded_hold_out(ratings.summary, _HELD_RATINGS, _HELD_USERS, self.seed)
         known, held = ratings.where(lambda block: ~holds_out(block)), ratings.where(holds_out)
         first = TrainedParts.of(parts, replace(training, ratings=known))
-        blend = _blend(first, known, held.by_user, least_liked, unseen=True)
+        blend = _blend(first, known, held.by_user, least_liked, unseen=True, named=bool(self.parts))
         if held.summary.ratings < _REFIT_FROM * ratings.summary.ratings:
             trained = Trained(self.resolved(parts=first.methods), blend, first.tables)
             folded = updated(trained, known.summary, known, ratings, held)
@@ -138,7 +138,12 @@ def _has_parts(method: Method, parts: Sequence[Method]) -> bool:
 
 
 def _blend(
-    parts: TrainedParts, known: RatingMatrix, held: Sharded[Block], least_liked: float, unseen: bool
+    parts: TrainedParts,
+    known: RatingMatrix,
+    held: Sharded[Block],
+    least_liked: float,
+    unseen: bool,
+    named: bool = False,
 ) -> BlendScorer:
     """The parts, weighted by how they do on the `held` ratings, which are `unseen` if they were not fitted on."""
 
@@ -154,7 +159,7 @@ def _blend(
     gather = partial(blending.gather_evidence, blend, least_liked)
     evidence = blending.Evidence.join(users.map(gather, held, offered, broadcast_tiles(items)).collect())
 
-    for_lists = blending.list_weights(evidence, [method.personal for method in parts.methods])
+    for_lists = blending.list_weights(evidence, [method.personal for method in parts.methods], named)
     for_ratings, intercept = for_lists, 0.0
     if blend.predicts_ratings:
         if not unseen:

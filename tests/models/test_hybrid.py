@@ -48,15 +48,15 @@ def test_the_weights_find_the_part_that_knows():
     assert [*weights, intercept] == pytest.approx([0, 1, 0], abs=0.05)
 
 
-def test_a_part_that_is_a_little_behind_on_the_sample_keeps_a_share_whatever_its_scale():
+def test_a_named_part_that_is_a_little_behind_on_the_sample_keeps_a_share_whatever_its_scale():
     rng = np.random.default_rng(0)
     hits = rng.random((2000, 60)) < 0.05
     shared = hits + rng.normal(0, 1, hits.shape)
-    ahead, behind = (shared + rng.normal(0, noise, hits.shape) for noise in (0.1, 0.15))
+    ahead, behind = shared, shared + rng.normal(0, 0.7, hits.shape)
     scores = np.stack([ahead, behind / 1000, rng.random(hits.shape)], axis=-1)
     evidence = blending.Evidence(scores, np.ones_like(hits), hits, hits.sum(1), np.empty((0, 3)), np.empty(0))
-    weights = blending.list_weights(evidence, [True] * 3) * scores.std(axis=(0, 1))
-    assert weights[1] > 0.15 * weights.sum() > weights[2]
+    weights = blending.list_weights(evidence, [True] * 3, named=True) * scores.std(axis=(0, 1))
+    assert weights[1] > 0.1 * weights.sum() > weights[2]
 
 
 def test_on_a_large_log_the_held_out_ratings_are_folded_back_in(local, monkeypatch):
