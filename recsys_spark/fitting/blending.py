@@ -17,6 +17,7 @@ from recsys_spark.scoring.predictions import Predictor
 from recsys_spark.scoring.users import Users
 
 _CANDIDATES = 30  # from each part; a blend's best ten are almost always among them
+_USUAL_TOP = 10
 _TOP = 50  # deeper than most lists, so that more of the hits count, and the measure is steadier
 _VOTES, _HEAD_START = 16, 3
 _NEAR, _FEW_USERS = (
@@ -117,10 +118,13 @@ def list_weights(evidence: Evidence, personal: list[bool], named: bool = False) 
     votes = np.multiply(personal, _HEAD_START * named * is_near + _FEW_USERS // len(evidence.relevant))
     for _ in range(_VOTES):
         votes = max(votes + np.eye(len(votes)), key=merit)
+    # Where one list suits everyone, the deep measure is blind to what a blend loses at the top.
+    choices = [votes, *np.eye(len(personal))[np.logical_not(personal)]]
+    votes = max(choices, key=lambda each: _ndcg(evidence, each / scales, _USUAL_TOP).mean())
     return votes / votes.sum() / scales
 
 
-def _ndcg(evidence: Evidence, weights: np.ndarray) -> np.ndarray:
+def _ndcg(evidence: Evidence, weights: np.ndarray, top: int = _TOP) -> np.ndarray:
     """Each user's, from the ranks of their hits alone. Ties go by id, as in a list."""
     blended = np.where(
         evidence.offered, np.tensordot(evidence.scores, weights.astype(np.float32), 1), -np.inf
@@ -128,7 +132,7 @@ def _ndcg(evidence: Evidence, weights: np.ndarray) -> np.ndarray:
     users, columns = np.nonzero(evidence.hits)
     rivals, own = blended[users], blended[users, columns, None]
     ranks = ((rivals > own) | ((rivals == own) & (np.arange(rivals.shape[1]) < columns[:, None]))).sum(axis=1)
-    return ndcg(users, ranks + 1, evidence.relevant, _TOP)
+    return ndcg(users, ranks + 1, evidence.relevant, top)
 
 
 def rating_weights(evidence: Evidence, predicts: list[bool], mean: float) -> tuple[np.ndarray, float]:
