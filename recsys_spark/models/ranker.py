@@ -56,6 +56,7 @@ _MOST_CUTS, _LEAST_SHARE = 3, 0.1
 _REPEATS = 0.05  # the share of the rows that must repeat a pair, for a user's own items to be a source
 _STALE_FROM = 1.25  # the growth of the log from which a warm start learns its network again
 _ITEMS_FOR_EASE = 10_000  # each thousand costs about a second. With times, it gains too little
+_PAIRS_FOR_EASE = 10_000  # below this, it gains nothing
 _REFIT_GROWTH = 1.1
 
 
@@ -105,7 +106,8 @@ class Ranker(Composite):
         affordable = int(np.clip(_PAIRS_TO_LEARN_FROM // summary.ratings, 1, _MOST_CUTS))
         cuts = affordable * (summary.ratings >= _LEAST_PAIRS) if self.cuts is None else self.cuts
         timed, repeats = not ratings.timeline.flaw, _has_repeats(ratings)
-        with_ease = not timed and summary.items <= _ITEMS_FOR_EASE and summary.ratings < _PAIRS_TO_LEARN_FROM
+        is_middling = _PAIRS_FOR_EASE <= summary.ratings < _PAIRS_TO_LEARN_FROM
+        with_ease = not timed and is_middling and summary.items <= _ITEMS_FOR_EASE
         files = replace(training, earlier=None, pairs_before=None)
         sources = _Sources(self.rank, timed, repeats, with_ease, self._least_liked, files)
         network = _earlier_network(training, sources) or self._network
