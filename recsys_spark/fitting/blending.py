@@ -17,8 +17,13 @@ from recsys_spark.scoring.predictions import Predictor
 from recsys_spark.scoring.users import Users
 
 _CANDIDATES = 30  # from each part; a blend's best ten are almost always among them
-_TOP = 10
-_STEPS = (0, 0.1, 0.3, 1, 3, 10)
+_USUAL_TOP = 10
+_TOP = 50  # deeper than most lists, so that more of the hits count, and the measure is steadier
+_VOTES, _HEAD_START = 16, 3
+_NEAR, _FEW_USERS = (
+    0.75,
+    150,
+)  # a share of the best part's NDCG; and the users below which all parts get votes
 _IMPERSONAL_WEIGHT = 0.1  # before there is any evidence
 
 
@@ -88,10 +93,12 @@ def gather_evidence(
     )
 
 
-def list_weights(evidence: Evidence, personal: list[bool]) -> np.ndarray:
-    """Those with the best NDCG@10 on a coarse grid, for the parts' scores as they are.
+def list_weights(evidence: Evidence, personal: list[bool], named: bool = False) -> np.ndarray:
+    """Weights for the parts' scores as they are, by ensemble selection (Caruana et al., 2004).
 
-    A move has to gain half its standard error, so that a small sample leaves the weights near their start.
+    Each round gives one more vote to the part with which the NDCG is then highest. A random hold-out flatters
+    the parts that memorise neighbours, at the cost of smoother ones that do better on later data. So a part that the
+    caller `named` starts with some votes if it comes near the best. With few users, every personal part does.
     """
     scores = np.where(evidence.offered[..., None], evidence.scores, np.nan)[evidence.offered.any(axis=1)]
     # A part's scale is how far its best candidate stands above its average one.
@@ -99,31 +106,33 @@ def list_weights(evidence: Evidence, personal: list[bool]) -> np.ndarray:
         np.nanmax(scores, axis=1) - np.nanmean(scores, axis=1) if len(scores) else np.ones((1, len(personal)))
     )
     scales = np.where(leads.mean(axis=0) > 1e-12, leads.mean(axis=0), 1)
-    weights, alone = np.where(personal, 1, _IMPERSONAL_WEIGHT), list(np.eye(len(personal)))
-    if len(evidence.relevant) < 2:
-        return weights / scales
-    quality = _ndcg(evidence, weights / scales)
+    if not evidence.hits.any():
+        return np.where(personal, 1, _IMPERSONAL_WEIGHT) / scales
 
-    def adopt_best(trials: list[np.ndarray]) -> None:
-        nonlocal weights, quality
-        results = [(_ndcg(evidence, trial / scales), trial) for trial in trials if trial.any()]
-        better, trial = max(results, key=lambda result: result[0].mean())
-        if (better - quality).mean() > 0.5 * (better - quality).std() / len(better) ** 0.5:
-            weights, quality = trial, better
+    def merit(votes: np.ndarray) -> tuple[float, float]:
+        """Of equals, the most even wins."""
+        return _ndcg(evidence, votes / scales).mean(), -votes @ votes
 
-    adopt_best(alone)
-    for part in [*range(len(personal))] * 2:
-        adopt_best([np.where(alone[part], step, weights) for step in _STEPS])
-    return weights / weights.sum() / scales
+    alone = np.array([merit(votes)[0] for votes in np.eye(len(personal))])
+    is_near = alone >= _NEAR * alone.max()
+    votes = np.multiply(personal, _HEAD_START * named * is_near + _FEW_USERS // len(evidence.relevant))
+    for _ in range(_VOTES):
+        votes = max(votes + np.eye(len(votes)), key=merit)
+    # Where one list suits everyone, the deep measure is blind to what a blend loses at the top.
+    choices = [votes, *np.eye(len(personal))[np.logical_not(personal)]]
+    votes = max(choices, key=lambda each: _ndcg(evidence, each / scales, _USUAL_TOP).mean())
+    return votes / votes.sum() / scales
 
 
-def _ndcg(evidence: Evidence, weights: np.ndarray) -> np.ndarray:
+def _ndcg(evidence: Evidence, weights: np.ndarray, top: int = _TOP) -> np.ndarray:
     """Each user's, from the ranks of their hits alone. Ties go by id, as in a list."""
-    blended = np.where(evidence.offered, evidence.scores @ weights.astype(np.float32), -np.inf)
+    blended = np.where(
+        evidence.offered, np.tensordot(evidence.scores, weights.astype(np.float32), 1), -np.inf
+    )
     users, columns = np.nonzero(evidence.hits)
     rivals, own = blended[users], blended[users, columns, None]
     ranks = ((rivals > own) | ((rivals == own) & (np.arange(rivals.shape[1]) < columns[:, None]))).sum(axis=1)
-    return ndcg(users, ranks + 1, evidence.relevant, _TOP)
+    return ndcg(users, ranks + 1, evidence.relevant, top)
 
 
 def rating_weights(evidence: Evidence, predicts: list[bool], mean: float) -> tuple[np.ndarray, float]:

@@ -41,7 +41,7 @@ _REFIT_FROM = 0.01  # the held-out share of all ratings; below it, they are fold
 class Hybrid(Composite):
     """A weighted sum of other models, with weights fitted on held-out ratings.
 
-    The weights for lists maximise NDCG@10; those for ratings, over the parts that predict them, minimise the
+    The weights for lists are chosen for their NDCG; those for ratings, over the parts that predict them, minimise the
     squared error. With no parts given, it picks them for the log.
     """
 
@@ -92,11 +92,9 @@ class Hybrid(Composite):
             # An exact search is linear in the ratings here, and needs no sample on the driver.
             specs = ["implicit-als:iterations=6", "item-knn:use=lists,method=exact", "popular"]
             return tuple(map(recommender, specs + ["baseline:iterations=2"] * rated))
-        # A sparser matrix spreads its structure over more singular values.
-        rank = int(np.clip(1.5 * min(summary.users, summary.items) ** 0.5, 2, 256))
-        low_pass = f"svd:rank={rank},normalise=0.5,values=ones,solver=krylov,tolerance=0.1"
+        specs = ["implicit-als", "item-knn", "graph-filter", "ease:group=1000", "popular"]
         more = ["bayesian-mf"] * rated + ["content"] * describes(training.items)
-        return tuple(map(recommender, ["implicit-als", "item-knn", low_pass, "popular", *more]))
+        return tuple(map(recommender, specs + more))
 
     def _fit(self, training: Training) -> Fit:
         ratings, parts, earlier = training.ratings, self._parts_for(training), training.earlier
@@ -115,7 +113,7 @@ class Hybrid(Composite):
         holds_out = bounded_hold_out(ratings.summary, _HELD_RATINGS, _HELD_USERS, self.seed)
         known, held = ratings.where(lambda block: ~holds_out(block)), ratings.where(holds_out)
         first = TrainedParts.of(parts, replace(training, ratings=known))
-        blend = _blend(first, known, held.by_user, least_liked, unseen=True)
+        blend = _blend(first, known, held.by_user, least_liked, unseen=True, named=bool(self.parts))
         if held.summary.ratings < _REFIT_FROM * ratings.summary.ratings:
             trained = Trained(self.resolved(parts=first.methods), blend, first.tables)
             folded = updated(trained, known.summary, known, ratings, held)
@@ -140,7 +138,12 @@ def _has_parts(method: Method, parts: Sequence[Method]) -> bool:
 
 
 def _blend(
-    parts: TrainedParts, known: RatingMatrix, held: Sharded[Block], least_liked: float, unseen: bool
+    parts: TrainedParts,
+    known: RatingMatrix,
+    held: Sharded[Block],
+    least_liked: float,
+    unseen: bool,
+    named: bool = False,
 ) -> BlendScorer:
     """The parts, weighted by how they do on the `held` ratings, which are `unseen` if they were not fitted on."""
 
@@ -156,7 +159,7 @@ def _blend(
     gather = partial(blending.gather_evidence, blend, least_liked)
     evidence = blending.Evidence.join(users.map(gather, held, offered, broadcast_tiles(items)).collect())
 
-    for_lists = blending.list_weights(evidence, [method.personal for method in parts.methods])
+    for_lists = blending.list_weights(evidence, [method.personal for method in parts.methods], named)
     for_ratings, intercept = for_lists, 0.0
     if blend.predicts_ratings:
         if not unseen:

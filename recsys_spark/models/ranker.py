@@ -24,12 +24,13 @@ from recsys_spark.fitting.cuts import Cut, cuts_of
 from recsys_spark.fitting.folding import Folding
 from recsys_spark.fitting.learning_to_rank import learned_network, prior_network
 from recsys_spark.fitting.log_features import folded_user_features, log_features
-from recsys_spark.fitting.method import Fit, Learned, Method, Rank, RelevantFrom, Trained, Training
+from recsys_spark.fitting.method import Fit, Learned, Method, Range, Rank, RelevantFrom, Trained, Training
 from recsys_spark.fitting.popularity import Popularity
 from recsys_spark.fitting.ranking_examples import CutExamples
 from recsys_spark.models.als import ALS
 from recsys_spark.models.buy_again import BuyAgain
 from recsys_spark.models.content import Content
+from recsys_spark.models.ease import EASE
 from recsys_spark.models.implicit_als import ImplicitALS
 from recsys_spark.models.knn import ItemKNN
 from recsys_spark.models.sequence import Sequence
@@ -53,6 +54,8 @@ _PAIRS_TO_LEARN_FROM = 2_000_000  # over all cuts. A larger log gives one cut, o
 _MOST_CUTS, _LEAST_SHARE = 3, 0.1
 _REPEATS = 0.05  # the share of the rows that must repeat a pair, for a user's own items to be a source
 _STALE_FROM = 1.25  # the growth of the log from which a warm start learns its network again
+_ITEMS_FOR_EASE = 10_000  # each thousand costs about a second. With times, it gains too little
+_PAIRS_FOR_EASE = 10_000  # below this, it gains nothing
 _FITTED_COUNT = "fitted_count"  # a column of items: their users when the item-item matrices were fitted
 _REFIT_GROWTH = 1.1
 _TAKE_OFF = 5  # users that an item must gain, beyond doubling
@@ -72,6 +75,7 @@ class Ranker(Composite):
     """
 
     name: ClassVar[str] = "ranker"
+    search_space: ClassVar = {"rank": Range(16, 256, log=True), "cuts": Range(1, 6)}
 
     parts: Parts = Field(
         default=(), description="The models behind it. It chooses them; `hybrid` takes yours."
@@ -104,9 +108,10 @@ class Ranker(Composite):
         affordable = int(np.clip(_PAIRS_TO_LEARN_FROM // summary.ratings, 1, _MOST_CUTS))
         cuts = affordable * (summary.ratings >= _LEAST_PAIRS) if self.cuts is None else self.cuts
         timed, repeats = not ratings.timeline.flaw, _has_repeats(ratings)
-        sources = _Sources(
-            self.rank, timed, repeats, self._least_liked, replace(training, earlier=None, pairs_before=None)
-        )
+        is_middling = _PAIRS_FOR_EASE <= summary.ratings < _PAIRS_TO_LEARN_FROM
+        with_ease = not timed and is_middling and summary.items <= _ITEMS_FOR_EASE
+        files = replace(training, earlier=None, pairs_before=None)
+        sources = _Sources(self.rank, timed, repeats, with_ease, self._least_liked, files)
         network = _earlier_network(training, sources) or self._network
         with meanwhile(lambda: network or self._learn(ratings, sources, cuts)) as learning:
             parts, scorer = sources.fit(training, for_ratings=summary.kind == "ratings")
@@ -201,13 +206,14 @@ class _Sources:
     rank: int
     timed: bool
     repeats: bool
+    with_ease: bool
     least_liked: Callable[[Summary], float]
     files: Training  # with the item file and the user file
 
     @property
     def prior(self) -> Network:
         optional = ["content", UNRATED] * bool(self.files.profiles) + [SEGMENT] * bool(self.files.user_file)
-        return prior_network(self.timed, optional)
+        return prior_network(self.timed, optional + ["ease"] * self.with_ease)
 
     @property
     def retrievers(self) -> list[Retriever]:
@@ -225,6 +231,8 @@ class _Sources:
                 Retriever(feature="neighbors", candidates=30, scale=0.1),
                 Retriever(feature="again", candidates=40, scale=0.3),
             ]
+        if self.with_ease:
+            retrievers.append(Retriever(feature="ease", candidates=20, scale=0.1))
         if self.files.profiles:
             retrievers.append(Retriever(feature="content", candidates=0, unrated_candidates=10, scale=0.2))
         return [each for each in retrievers if self.repeats or not each.feature.startswith("again")]
@@ -295,6 +303,7 @@ class _Sources:
             ),
             "again": BuyAgain(half_life=paces(3)),
             "again_lately": BuyAgain(half_life=paces(0.5)),
+            "ease": EASE(group=1000),
             "content": Content(user_terms=32),
         }
 
