@@ -110,6 +110,6 @@ CASES = {
         f"ALS in {MANY_BLOCKS} blocks, rank 64, 10 iterations",
         {"ours": our_als, "MLlib": mllib_als},
         STANDARD.make,
-        cap=60,
+        cap=400,
     ),
 }

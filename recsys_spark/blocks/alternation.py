@@ -1,16 +1,16 @@
 """Update each side of a grid from the other: in turn, or both at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from recsys_spark.blocks.grid import Grid, RoutedBlock
+from recsys_spark.blocks.grid import Grid, GridBlock, PlacedBlock, RoutedBlock, SmallGrid
 from recsys_spark.engine.plan import Sharded
 from recsys_spark.kernels.sparse import Csr
-from recsys_spark.kernels.vectors import padded
+from recsys_spark.kernels.vectors import pad, padded
 
 USERS, ITEMS = 0, 1
 
@@ -37,7 +37,7 @@ class Update(Protocol):
         """A block's partial normal equations for each heavy row of the other side."""
 
     def __call__(
-        self, block: RoutedBlock, incoming: Incoming, previous: np.ndarray, last: bool
+        self, block: GridBlock, incoming: Incoming, previous: np.ndarray, last: bool
     ) -> tuple[np.ndarray, float]:
         """The block's new rows, and its term of the round's loss. `last` marks the users' side."""
 
@@ -48,6 +48,10 @@ class State:
 
     rows: tuple[np.ndarray, np.ndarray]
     losses: list[float] = field(default_factory=list)
+
+    def after(self, side: int, rows: np.ndarray, loss: float) -> "State":
+        both = (rows, self.rows[ITEMS]) if side == USERS else (self.rows[USERS], rows)
+        return State(both, [*self.losses, loss])
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,10 @@ def alternate(
     A step is one Python call per block, and one exchange of a row for each distinct (block, column).
     The last steps run when the result is computed.
     """
-    sides, state = (grid.users, grid.items), start
     steps = [(ITEMS, USERS)] * rounds if together else [(ITEMS,), (USERS,)] * rounds
+    if isinstance(grid, SmallGrid):
+        return _through_the_driver(grid, start, update, steps)
+    sides, state = (grid.users, grid.items), start
     for done, targets in enumerate(steps):
         if done and done % grid.steps_per_checkpoint == 0:
             state = state.checkpoint()
@@ -79,6 +85,37 @@ def alternate(
             partial(_advance, update, targets), *updated
         )
     return state
+
+
+def _through_the_driver(
+    grid: SmallGrid, start: Sharded[State], update: Update, steps: Sequence[tuple[int, ...]]
+) -> Sharded[State]:
+    """Each step's rows come to the driver and go out with the next step, which Spark sends once to each executor."""
+    states = start.collect()
+    for targets in steps:
+        before = states
+        for target in targets:
+            others = np.concatenate([update.sent(state.rows[1 - target]) for state in before])
+            step = partial(
+                _step, update, target, pad(others), update.gramian(others), [s.rows[target] for s in before]
+            )
+            solved = (grid.users, grid.items)[target].map(step, start.numbers).collect()
+            states = [state.after(target, *own) for state, own in zip(states, solved, strict=True)]
+    # Stored, so that the later steps do not all carry every block's rows.
+    return start.numbers.map(states.__getitem__).checkpoint()
+
+
+def _step(
+    update: Update,
+    target: int,
+    others: np.ndarray,
+    gramian: np.ndarray,
+    previous: list[np.ndarray],
+    block: PlacedBlock,
+    number: int,
+) -> tuple[np.ndarray, float]:
+    columns = others.take(block.places, axis=0, out=padded(len(block.places), others.shape[1]), mode="clip")
+    return update(block, Incoming(columns, gramian, np.zeros(0)), previous[number], last=target == USERS)
 
 
 def _post(
@@ -107,8 +144,6 @@ def _advance(update: Update, targets: tuple[int, ...], inbox: Iterable[_Message]
             got.columns, got.gramian + message.gramian, got.normal_equations + message.normal_equations
         )
 
-    new, losses = list(state.rows), list(state.losses)
     for target, block in sides.items():
-        new[target], loss = update(block, incoming.pop(target), new[target], last=target == USERS)
-        losses.append(loss)
-    return State((new[USERS], new[ITEMS]), losses)
+        state = state.after(target, *update(block, incoming.pop(target), state.rows[target], target == USERS))
+    return state

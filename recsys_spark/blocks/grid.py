@@ -7,6 +7,7 @@ and only their partial normal equations travel.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -25,14 +26,31 @@ _MOST_STEPS = 20  # beyond which a lineage is slow to plan and to recover
 
 
 @dataclass(frozen=True)
-class RoutedBlock:
-    """One block of rows, users or items, with its routes to and from the blocks of the other side."""
+class GridBlock:
+    """One block of rows, users or items."""
 
     cells: Csr  # own rows by needed columns
     counts: np.ndarray  # entries per row, heavy rows included
+    heavy_rows: np.ndarray
+
+
+@dataclass(frozen=True)
+class PlacedBlock(GridBlock):
+    """A block that is given all of the other side, one block's rows after another's."""
+
+    places: np.ndarray  # of the needed columns among those rows
+
+    @classmethod
+    def among(cls, others: pa.Array, block: Block) -> "PlacedBlock":
+        return cls(block.cells, block.cells.counts, np.empty(0, int), ids.positions(block.column_ids, others))
+
+
+@dataclass(frozen=True)
+class RoutedBlock(GridBlock):
+    """A block with its routes to and from the blocks of the other side."""
+
     sends: RoutingTable  # the own rows that each block needs
     receives: RoutingTable  # the needed columns that each block owns
-    heavy_rows: np.ndarray
     heavy_columns: Csr  # every heavy row of the other side, by own rows
     heavy_column_owners: np.ndarray
 
@@ -70,16 +88,35 @@ class RoutedBlock:
         return cls(
             cells,
             counts,
+            np.flatnonzero(is_heavy),
             RoutingTable(number, len(cells), sends),
             RoutingTable.to_owners(number, column_ids, blocks),
-            np.flatnonzero(is_heavy),
             in_heavy_columns,
             ids.owners(heavy_columns, blocks),
         )
 
 
 @dataclass(frozen=True)
-class Grid:
+class SmallGrid:
+    """A grid whose two sides are so small that they pass through the driver, and need no routes."""
+
+    users: Sharded[PlacedBlock]
+    items: Sharded[PlacedBlock]
+
+    @classmethod
+    def build(cls, by_user: Sharded[Block], by_item: Sharded[Block], items: Sharded[pa.Table]) -> "SmallGrid":
+        own_ids = by_user.map(lambda block, table: (block.row_ids, keyed.ids_of(table)), items).collect()
+        user_ids, item_ids = map(pa.concat_arrays, zip(*own_ids, strict=True))
+        users = by_user.map(partial(PlacedBlock.among, item_ids)).checkpoint()
+        return cls(users, by_item.map(partial(PlacedBlock.among, user_ids)).checkpoint())
+
+    def release(self) -> None:
+        self.users.release()
+        self.items.release()
+
+
+@dataclass(frozen=True)
+class RoutedGrid:
     users: Sharded[RoutedBlock]
     items: Sharded[RoutedBlock]
     steps_per_checkpoint: int
@@ -87,7 +124,7 @@ class Grid:
     @classmethod
     def build(
         cls, by_user: Sharded[Block], items: Sharded[pa.Table], heavy_users: pa.Array, heavy_items: pa.Array
-    ) -> "Grid":
+    ) -> "RoutedGrid":
         blocks = by_user.blocks
 
         def plan_users(block: Block, number: int) -> RoutedBlock:
@@ -113,6 +150,9 @@ class Grid:
     def release(self) -> None:
         self.users.release()
         self.items.release()
+
+
+Grid = SmallGrid | RoutedGrid
 
 
 def _rows_held_and_sent(routed: RoutedBlock) -> tuple[int, int]:

@@ -13,10 +13,10 @@ import pyarrow as pa
 from recsys_spark.blocks import ids, keyed
 from recsys_spark.blocks.block import Block, Entries
 from recsys_spark.blocks.decoding import Log, LogStatistics, to_entries
-from recsys_spark.blocks.grid import Grid, find_heavy
+from recsys_spark.blocks.grid import Grid, RoutedGrid, SmallGrid, find_heavy
 from recsys_spark.blocks.packing import Layout, pack_by_user, transposed
 from recsys_spark.blocks.routing import ItemRoutes
-from recsys_spark.blocks.sizing import heavy_count
+from recsys_spark.blocks.sizing import heavy_count, suits_the_driver
 from recsys_spark.blocks.summary import measure_items, measure_users, summarise
 from recsys_spark.blocks.timeline import Timeline
 from recsys_spark.engine.backend import Backend, Metadata
@@ -74,7 +74,7 @@ class RatingMatrix:
             self.unrated = unrated and unrated.map(_not_among, self.by_user).checkpoint()
         self.summary = summarise(kind, of_users, of_items)
         self.rows = rows or sum(lengths)  # before repeated pairs were merged
-        self._grids: dict[int, Grid] = {}
+        self._grids: dict[tuple[int, bool], Grid] = {}
 
     @classmethod
     def pack(
@@ -210,16 +210,25 @@ class RatingMatrix:
         return gramian
 
     def grid(self, width: int) -> Grid:
-        """The matrix by user and by item, with the routes between them for factors of `width` numbers."""
-        most = max(self.summary.most_per_user, self.summary.most_per_item)
-        limit = heavy_count(self.backend, width)
-        limit = limit if limit <= most else 0
-        if limit not in self._grids:
-            none = pa.array([], self.layout.user), pa.array([], self.layout.item)
-            heavy = find_heavy(self.by_user, self.items, limit) if limit else none
+        """The matrix by user and by item, laid out for exchanging factors of `width` numbers."""
+        summary, limit = self.summary, heavy_count(self.backend, width)
+        limit = limit if limit <= max(summary.most_per_user, summary.most_per_item) else 0
+        is_small = not limit and suits_the_driver(
+            self.backend, self.blocks, summary.users + summary.items, width
+        )
+        if (limit, is_small) not in self._grids:
             with self.storage.active():
-                self._grids[limit] = Grid.build(self.by_user, self.items, *heavy)
-        return self._grids[limit]
+                self._grids[limit, is_small] = self._small_grid() if is_small else self._routed_grid(limit)
+        return self._grids[limit, is_small]
+
+    def _small_grid(self) -> Grid:
+        by_user = self.by_user.map(Block.without_times)
+        return SmallGrid.build(by_user, self.by_item(by_user), self.items)
+
+    def _routed_grid(self, heavy_from: int) -> Grid:
+        none = pa.array([], self.layout.user), pa.array([], self.layout.item)
+        heavy = find_heavy(self.by_user, self.items, heavy_from) if heavy_from else none
+        return RoutedGrid.build(self.by_user, self.items, *heavy)
 
     @cached_property
     def routes(self) -> ItemRoutes:

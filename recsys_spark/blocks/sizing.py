@@ -11,6 +11,7 @@ _TIMED_BYTES = 160  # while each user's rows are put in order of time, and weigh
 _FACTOR_COPIES = 3  # as received, as laid out for the kernel, and as solved
 _RATINGS_PER_CORE = 1_500_000  # below this, an exchange costs more than a second core saves
 _SCORES_PER_RATING = 500  # user-item scores that take as long as fitting one rating
+_LEAST_BLOCKS_FOR_DRIVER = 8  # below this, a shuffle costs less than a job for each step
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,10 @@ class Shape:
 def heavy_count(backend: Backend, width: int) -> int:
     """The number of entries from which one row's incoming factors would crowd a task."""
     return max(int(backend.task_bytes / (2 * _FACTOR_COPIES * 4 * width)), 2)
+
+
+def suits_the_driver(backend: Backend, blocks: int, rows: int, width: int) -> bool:
+    """Whether this many rows of factors should pass through the driver, and not from every block to every block."""
+    return blocks >= _LEAST_BLOCKS_FOR_DRIVER and 4 * rows * width <= min(
+        backend.step_bytes, backend.task_bytes / 8
+    )

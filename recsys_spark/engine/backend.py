@@ -75,6 +75,7 @@ class Backend(ABC):
     """Runs stages. Every read of stored data gives a fresh copy, which a step is free to change."""
 
     shares_memory = False  # whether a read gives the stored value itself instead, which suits only scoring
+    step_bytes = 1 << 27  # the most of the driver's data that each of many steps may carry to the blocks
 
     @property
     @abstractmethod

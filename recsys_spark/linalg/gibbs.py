@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recsys_spark.blocks.alternation import ITEMS, USERS, Incoming
-from recsys_spark.blocks.grid import RoutedBlock
+from recsys_spark.blocks.grid import GridBlock
 from recsys_spark.kernels.hashing import mix, random_rows
 from recsys_spark.kernels.packing import take
 from recsys_spark.kernels.perturbation import perturb_targets
@@ -125,7 +125,7 @@ class Sampler:
         return self.sides[USERS].regression(cells, rows).sums() if len(cells) else np.zeros(0)
 
     def __call__(
-        self, block: RoutedBlock, incoming: Incoming, previous: np.ndarray, last: bool
+        self, block: GridBlock, incoming: Incoming, previous: np.ndarray, last: bool
     ) -> tuple[np.ndarray, float]:
         side, rows = USERS if last else ITEMS, previous.copy()
         conditional, chain = self.sides[side], Chain.of(rows)

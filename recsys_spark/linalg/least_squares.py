@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from recsys_spark.blocks.alternation import Incoming
-from recsys_spark.blocks.grid import RoutedBlock
+from recsys_spark.blocks.grid import GridBlock
 from recsys_spark.kernels.sparse import Csr
 from recsys_spark.kernels.vectors import pad, padded
 from recsys_spark.linalg.regression import UNWEIGHTED, Regression
@@ -44,7 +44,7 @@ class RowSolver(ABC):
         return self.regression(cells, pad(rows)).sums() if len(cells) else np.zeros(0)
 
     def __call__(
-        self, block: RoutedBlock, incoming: Incoming, previous: np.ndarray, last: bool
+        self, block: GridBlock, incoming: Incoming, previous: np.ndarray, last: bool
     ) -> tuple[np.ndarray, float]:
         """The loss of a round is that of the last side's rows, plus the penalty on the first side's."""
         problem = self.regression(block.cells, incoming.columns)
@@ -155,7 +155,7 @@ class Descent:
         return self.solver.normal_equations(cells, rows)
 
     def __call__(
-        self, block: RoutedBlock, incoming: Incoming, previous: np.ndarray, last: bool
+        self, block: GridBlock, incoming: Incoming, previous: np.ndarray, last: bool
     ) -> tuple[np.ndarray, float]:
         values, move = np.hsplit(previous, 2)
         # One step of conjugate gradients is a line search along the gradient.

@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import lsq_linear
 
 import recsys_spark as rs
+from recsys_spark.blocks.grid import SmallGrid
 from tests.logs import learned, lists_of, log_of, log_of_matrix, predicted, random_matrix
 
 MATRIX = random_matrix(1)
@@ -61,10 +62,11 @@ def test_heavy_rows_and_many_blocks_give_the_same_factors(local, configure, meth
     log = log_of_matrix(local, matrix)
     with method.fit(log) as model:
         expected = learned(model, "users"), learned(model, "items")
-    for blocks, task_memory in ((7, 1024), (1, 0.0017), (3, 0.0017)):
+    for blocks, task_memory in ((7, 1024), (9, 1024), (1, 0.0017), (3, 0.0017)):
         configure(blocks=blocks, taskMemoryMb=task_memory)
         with rs.RatingMatrix.pack(log) as ratings, method.fit(ratings) as model:
             grid = ratings.grid(method.width)
+            assert isinstance(grid, SmallGrid) == (blocks == 9)
             heavy = [
                 sum(side.map(lambda s: len(s.heavy_rows)).collect()) for side in (grid.users, grid.items)
             ]

@@ -29,6 +29,8 @@ _RESULT = 0  # the tag of what goes to the client
 class SparkConnect(SparkBackend):
     """A block is the rows that carry its number. A stage shuffles the union of its inputs by that number."""
 
+    step_bytes = 0  # a large step stays on the server until the session ends
+
     @property
     def slots(self) -> int:
         return server.task_slots(self.spark)
