@@ -52,9 +52,9 @@ def _ours(spec: str, read: Callable[[], list[Fold]], trial: Trial) -> None:
     _measure(predict, folds, trial)
 
 
-def _myfm(rank: int, ordinal: bool, read: Callable[[], list[Fold]], trial: Trial) -> None:
+def _myfm(rank: int, read: Callable[[], list[Fold]], trial: Trial) -> None:
     def predict(train: pd.DataFrame, test: pd.DataFrame) -> pd.DataFrame:
-        return test.assign(prediction=bayesian_fm.predictions(train, test, rank, ordinal, CORES))
+        return test.assign(prediction=bayesian_fm.predictions(train, test, rank, CORES))
 
     _measure(predict, read(), trial)
 
@@ -64,8 +64,7 @@ def _contenders(read: Callable[[], list[Fold]], rank: int) -> dict[str, Callable
     return {
         "ours, `hybrid`": partial(_ours, "hybrid", read),
         "ours, `bayesian-mf`": partial(_ours, "bayesian-mf", read),
-        "myFM, ordered probit": partial(_myfm, rank, True, read),
-        "myFM, regression": partial(_myfm, rank, False, read),
+        "myFM, ordered probit": partial(_myfm, rank, read),
     }
 
 

@@ -34,7 +34,9 @@ def als_shuffle_bytes(ratings, users, items, rank, blocks, iterations):
         return rows * (blocks - 1) * -np.expm1(-ratings / rows / blocks)
 
     per_iteration = 4 * (rank + 1) * (sent(users) + sent(items) + 2 * (users + items))
-    return 24 * ratings + iterations * per_iteration * (blocks < 8)  # in more, these factors go through the driver
+    return 24 * ratings + iterations * per_iteration * (
+        blocks < 8
+    )  # in more, these factors go through the driver
 
 
 def test_32_blocks_give_the_factors_of_2_and_shuffle_what_the_formula_says(spark, log, configure):

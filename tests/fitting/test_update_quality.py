@@ -37,8 +37,11 @@ def next_day_ndcg(model, past, today):
     return ndcg(wanted.index.get_indexer(found.user), found["rank"].to_numpy(), wanted.to_numpy(), 10)
 
 
-def compared(backend, log, last=1):
-    """The next day's NDCG of each user: after seven updates, and after a fit to the same rows."""
+def compared(backend, log, last):
+    """The next day's NDCG of each user: after seven updates, and after a fit to the same rows.
+
+    That day is the log's `last`-th from the end.
+    """
     days = log.time // DAY
     *week, tomorrow = np.unique(days)[-8 - last : -last]
     model = rs.Ranker().fit(ratings_frame(log[days < week[0]], backend))
@@ -51,5 +54,8 @@ def compared(backend, log, last=1):
 
 @pytest.mark.parametrize("read", [online_retail, movietweetings])
 def test_seven_updates_keep_97_percent_of_a_refit(local, data, read):
-    updated, refitted = compared(local, read(data))
+    # One day's hundred users leave the ratio uncertain by several per cent, so the last three weeks are pooled.
+    log = read(data)
+    updated, refitted = np.hstack([compared(local, log, last) for last in (1, 8, 15)])
+    print(f"{updated.mean():.4f} against {refitted.mean():.4f}, for {len(updated)} users")
     assert updated.mean() >= 0.97 * refitted.mean()
