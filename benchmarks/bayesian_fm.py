@@ -7,8 +7,8 @@ from scipy import sparse
 _SWEEPS = 512
 
 
-def predictions(train: pd.DataFrame, test: pd.DataFrame, rank: int, ordinal: bool, cores: int) -> np.ndarray:
-    """The test rows' ratings, from 1 to 5, by its ordered probit or by its regressor. Only predicting is threaded."""
+def predictions(train: pd.DataFrame, test: pd.DataFrame, rank: int, cores: int) -> np.ndarray:
+    """The test rows' ratings, from 1 to 5, by its ordered probit. Only predicting is threaded."""
     import myfm
 
     users, items = pd.Index(train.user.unique()), pd.Index(train.item.unique())
@@ -25,12 +25,10 @@ def predictions(train: pd.DataFrame, test: pd.DataFrame, rank: int, ordinal: boo
         return _one_hot(days, _days(rows)), blocks
 
     groups = [size for size in map(len, (days, users, items, items, users)) if size]
-    model = (myfm.MyFMOrderedProbit if ordinal else myfm.MyFMRegressor)(rank=rank)
+    model = myfm.MyFMOrderedProbit(rank=rank)
     main, blocks = features(train)
     model.fit(main, train.rating.to_numpy(int) - 1, blocks, n_iter=_SWEEPS, group_shapes=groups)
-    if ordinal:
-        return 1 + model.predict_proba(*features(test), n_workers=cores) @ np.arange(5)
-    return 1 + model.predict(*features(test), n_workers=cores)
+    return 1 + model.predict_proba(*features(test), n_workers=cores) @ np.arange(5)
 
 
 def _days(rows: pd.DataFrame) -> pd.Series:
