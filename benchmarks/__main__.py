@@ -17,7 +17,7 @@ _FAMILIES = ", ".join(dict.fromkeys(name.split("/")[0] + "/*" * ("/" in name) fo
 @click.argument("patterns", nargs=-1, metavar="[CASE]...")
 @click.option("--reuse", type=click.Choice(["peers", "all"]), help="Take these results from the last run.")
 @click.option("--only", default="*", metavar="PATTERN", help="Run only the contenders that fit.")
-@click.option("--write", is_flag=True, help="Put the results into the tables in docs/.")
+@click.option("--write", is_flag=True, help="Put the results into the tables of docs/benchmarks.md.")
 def main(patterns: tuple[str, ...], reuse: str | None, only: str, write: bool) -> None:
     """A CASE is a name or a pattern, such as 'jobs/10m/*'. With none, it runs them all."""
     for pattern in patterns:

@@ -1,4 +1,4 @@
-"""The accuracy table of docs/benchmarks.md: every public log, with default settings."""
+"""The accuracy table of docs/accuracy.md: every public log, with default settings."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -134,10 +134,10 @@ ROWS: dict[str, Callable[[], Scores]] = {
 
 @click.command()
 @click.argument("patterns", nargs=-1, metavar="[ROW]...")
-@click.option("--write", is_flag=True, help="Put the rows into docs/benchmarks.md.")
+@click.option("--write", is_flag=True, help="Put the rows into docs/accuracy.md.")
 def main(patterns: tuple[str, ...], write: bool) -> None:
     """A ROW is a pattern for the first two columns, such as 'gowalla*' or '*RMSE'. With none, it runs them all."""
-    page = CHECKOUT / "docs/benchmarks.md"
+    page = CHECKOUT / "docs/accuracy.md"
     for name, measure in ROWS.items():
         if any(fnmatchcase(name, pattern) for pattern in patterns or ["*"]):
             scores = measure()

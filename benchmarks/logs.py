@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from scipy import sparse
 
 import recsys_spark as rs
-from benchmarks.trial import CHECKOUT, FOLDER, Trial
+from benchmarks.trial import FOLDER, Trial
 
 
 @dataclass(frozen=True)
@@ -80,22 +80,9 @@ class Input(Log):
         return rs.generate(trial.spark, self.users, self.items, self.ratings * 21 // 20, seed=7, static=True)
 
 
-class Movies(Input):
-    """The movie example. It is too small to hold anything out, so its test part is all of it again."""
-
-    def file(self, part: str = "train") -> str:
-        return str(CHECKOUT / "conf/movies/ratings.csv")
-
-    def _parts(self, trial: Trial) -> list[DataFrame]:
-        ids = (f"bigint(dense_rank() OVER (ORDER BY {side})) AS {side}" for side in ("user", "item"))
-        rows = rs.read_ratings(trial.spark, self.file())
-        return [rows.selectExpr(*ids, "rating", "timestamp_seconds(hash(user, item)) AS time")] * 2
-
-
 STANDARD = Log(users=70_000, items=10_000, ratings=9_000_000)
 FOR_RANKS, RANKS = Input(20_000, 6_000, 2_000_000), (10, 50, 256)
 INPUTS = {
-    "movies": Movies(8, 5, 38, csv=True, text_ids=True, rank=2),
     "100k": Input(2_000, 3_000, 100_000, csv=True),
     "10m": Input(150_000, 25_000, 10_000_000, csv=True, text_ids=True),
     "wide": Input(300_000, 100_000, 4_000_000),

@@ -7,7 +7,8 @@ from benchmarks.cases import jobs
 from benchmarks.catalogue import CASES, Result, matching, saved
 from benchmarks.trial import CHECKOUT
 
-# A page names the cases of each of its tables.
+PAGE = CHECKOUT / "docs/benchmarks.md"
+# The page names the cases of each of its tables.
 MARKED = re.compile(r"(<!-- cases: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
 _CONTENDERS = "| Work | Contender | Time | Ratio | Quality | Peak memory |\n|---|---|--:|--:|---|--:|"
 _INTERFACES = (
@@ -32,8 +33,7 @@ def rewrite_manual() -> None:
         names = matching(marked[2].split())
         return f"{marked[1]}\n{table(names)}\n\n{marked[3]}" if all(map(is_measured, names)) else marked[0]
 
-    for page in CHECKOUT.glob("docs/*.md"):
-        page.write_text(MARKED.sub(refilled, page.read_text()))
+    PAGE.write_text(MARKED.sub(refilled, PAGE.read_text()))
 
 
 def _rows(name: str) -> Iterator[list[str]]:

@@ -11,10 +11,11 @@ import pytest
 
 import recsys_spark as rs
 from benchmarks.catalogue import CASES, matching
-from benchmarks.tables import MARKED
+from benchmarks.tables import MARKED, PAGE
 from recsys_spark.cli.reference import reference
 from tests import shop
 from tests.logs import DAY
+from tools.api_reference import api_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +35,10 @@ def checkout(tmp_path, monkeypatch):
 
 def test_the_reference_is_that_of_the_code():
     assert (ROOT / "docs/reference.md").read_text() == reference()
+
+
+def test_the_python_reference_is_that_of_the_code():
+    assert (ROOT / "docs/api.md").read_text() == api_reference()
 
 
 def test_no_page_promises_spark_submits_exit_status_in_cluster_mode():
@@ -150,11 +155,15 @@ def test_a_shop_gets_from_its_export_to_a_table_and_a_live_answer(command, spark
 
 
 def test_every_benchmark_has_one_place_in_the_manual():
-    marks = [mark[1] for page in PAGES for mark in MARKED.findall(page.read_text())]
+    marks = [mark[1] for mark in MARKED.findall(PAGE.read_text())]
     assert sorted(name for mark in marks for name in matching(mark.split())) == sorted(CASES)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], path

@@ -15,7 +15,7 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 import recsys_spark as rs
-from benchmarks.logs import INPUTS, Input, Movies, make_inputs
+from benchmarks.logs import INPUTS, Input, make_inputs
 from benchmarks.mllib_jobs import CLUSTERS, PENALTIES, Jobs
 from benchmarks.quality import ndcg_of_lists
 from benchmarks.trial import Case, InSession, Program, Trial, session
@@ -43,8 +43,6 @@ def _sum_of_values(log: Input, out: Path) -> str:
 
 
 def _ndcg_of_lists(log: Input, out: Path) -> str:
-    if isinstance(log, Movies):
-        return ""
     lists = pd.read_parquet(out)
     for side in ("user", "item") if log.text_ids else ():
         lists[side] = lists[side].str.removeprefix(f"{side}-").astype(int)

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 
 import recsys_spark as rs
 from benchmarks import peers
-from benchmarks.logs import INPUTS, Input, Movies, make_inputs
+from benchmarks.logs import INPUTS, Input, make_inputs
 from benchmarks.quality import CHECKED_USERS, checked_ndcg, rmse_of
 from benchmarks.trial import Case, InSession, Trial, session
 from recsys_spark.fitting.specs import methods
@@ -52,8 +52,9 @@ def _fit(spec: str, log: Input, ratings: rs.RatingMatrix) -> rs.Model:
 @cache
 def _warm_up(spec: str) -> None:
     """On two shapes, since the shape chooses an SVD's solver."""
-    for log in (INPUTS["movies"], INPUTS["100k"]):
-        with rs.RatingMatrix.pack(session().read.parquet(log.path()).where("user <= 300")) as ratings:
+    log = INPUTS["100k"]
+    for part in ("user <= 300 AND item <= 300", "user <= 300"):
+        with rs.RatingMatrix.pack(session().read.parquet(log.path()).where(part)) as ratings:
             _fit(spec, log, ratings).recommend()
 
 
@@ -63,23 +64,17 @@ def _ours(spec: str, log: Input, trial: Trial) -> None:
         began = time.perf_counter()
         lists = model.recommend()
         facts = [f"lists in {time.perf_counter() - began:.2f} s"]
-        if not isinstance(log, Movies):
-            if model.scorer.predicts_ratings:
-                both = model.predict(log.read(trial, "test")).toPandas().merge(log.rows("test"))
-                facts.insert(0, rmse_of(both.prediction, both.rating))
-            facts.insert(0, checked_ndcg(log, lists.where(f"user <= {CHECKED_USERS}").toPandas()))
+        if model.scorer.predicts_ratings:
+            both = model.predict(log.read(trial, "test")).toPandas().merge(log.rows("test"))
+            facts.insert(0, rmse_of(both.prediction, both.rating))
+        facts.insert(0, checked_ndcg(log, lists.where(f"user <= {CHECKED_USERS}").toPandas()))
     trial.quality = ", ".join(facts)
-
-
-def _peer(work: Callable[..., Any], log: Input, trial: Trial) -> None:
-    work(log, trial)
-    trial.quality *= not isinstance(log, Movies)
 
 
 def _case(spec: str, log: Input) -> Case:
     rivals = {} if spec == "user-knn" and log.users > _MOST_USERS_SQUARED else _PEERS.get(spec, {})
     contenders = {"ours": InSession("methods", partial(_ours, spec, log))} | {
-        name: InSession(name.split()[0], partial(_peer, work, log)) for name, work in rivals.items()
+        name: InSession(name.split()[0], partial(work, log)) for name, work in rivals.items()
     }
     return Case(f"`{spec}`", contenders, make_inputs, cap=100 if spec == "als" else 40)
 

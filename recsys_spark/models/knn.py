@@ -250,6 +250,10 @@ class ItemKNN(KNN):
     With a half-life, a strength fades with its age, both there and in the similarities for lists.
     A rating is b_uj + Σ_i s_ij (r_ui - b_ui) / (Σ_i s_ij + damping), over the nearest `neighbors` of j that the
     user rated, where b is the baseline. With none, or for an unknown id, it is b_uj. Only s above 0 counts.
+
+    The similarity s_ij is the `metric` of the two items' columns, times n / (n + shrinkage), where n users have
+    both. For ratings, the columns hold r_ui - b_ui. For lists, they hold x_ui = strength(r_ui) / count_u^activity,
+    and the cosine is x_i · x_j / (|x_i|^2α |x_j|^(2 - 2α)), where α is the `asymmetry`.
     """
 
     name: ClassVar[str] = "item-knn"
@@ -279,6 +283,8 @@ class UserKNN(KNN):
     The list score of j is Σ_v s_uv · strength(r_vj) over the user's nearest users v.
     A rating is b_uj + Σ_v s_uv (r_vj - b_vj) / (Σ_v s_uv + damping), over the nearest `neighbors` of u who
     rated j, where b is the baseline. With none, or for an unknown id, it is b_uj. Only s above 0 counts.
+
+    The similarity s_uv is that of `item-knn`, with users and items swapped.
     """
 
     name: ClassVar[str] = "user-knn"
