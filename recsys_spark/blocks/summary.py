@@ -122,7 +122,8 @@ Measures = dict[str, float]
 def measure_users(kind: Kind, block: Block) -> Measures:
     values = block.cells.values
     mean = values.mean(dtype=np.float64) if len(values) else 0.0
-    centred, times = values - np.float64(mean), np.empty(0) if block.times is None else block.times
+    centred = np.subtract(values, mean, dtype=np.float64)  # NumPy 1 would keep to float32
+    times = np.empty(0) if block.times is None else block.times
     return _measure_counts("user", block.cells.counts) | {
         "ratings": len(values),
         "low": float(str(values.min(initial=np.inf))),  # 0.1, not float32's 0.10000000149

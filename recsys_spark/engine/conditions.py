@@ -1,11 +1,8 @@
 """A condition in Spark SQL, applied to an Arrow table with no JVM. SQLGlot translates it, and DuckDB runs it."""
 
-from contextlib import suppress
-
 import duckdb
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import sqlglot
 from sqlglot import exp
 
@@ -19,9 +16,9 @@ def rows_where(table: pa.Table, condition: str) -> pa.Table:
     for node in reversed(list(tree.find_all(exp.Cast, exp.Like, exp.ILike, exp.RegexpLike))):
         _convert_as_spark_does(node)
     query = sqlglot.select(exp.column(_ROW, quoted=True)).from_("items").where(tree)
-    typed = pa.table([*map(_with_times, table.columns), np.arange(len(table))], [*table.column_names, _ROW])
+    numbered = table.append_column(_ROW, pa.array(np.arange(len(table))))
     with duckdb.connect(config={"enable_external_access": False, "threads": 1}) as database:
-        database.register("items", typed)
+        database.register("items", numbered)
         found = database.sql(query.sql("duckdb", unsupported_level=sqlglot.ErrorLevel.RAISE))
         return table.take(pa.table(found).column(0))
 
@@ -33,11 +30,3 @@ def _convert_as_spark_does(node: exp.Expression) -> None:
     elif node.to.is_type(*exp.DataType.INTEGER_TYPES):
         number = exp.TryCast(this=node.this, to=exp.DataType.build("double"))
         node.set("this", exp.Anonymous(this="trunc", expressions=[number]))
-
-
-def _with_times(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Spark reads text as a time where it is compared with one, and DuckDB does not."""
-    if pa.types.is_string(cells.type) and cells.null_count < len(cells):
-        with suppress(pa.ArrowInvalid):
-            return pc.if_else(pc.equal(cells, ""), None, cells).cast(pa.timestamp("us"))
-    return cells

@@ -1,5 +1,6 @@
 """A session of whichever kind is asked for: Spark Connect where a server is named, and otherwise classic."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,8 @@ from recsys_spark.engine.classic import session as classic
 from recsys_spark.engine.connect import server
 from recsys_spark.engine.connect.session import REMOTE, connect, remote_address, stopping
 from recsys_spark.store.connect import is_connect
+
+_SECONDS_FOR_TASKS = 4  # a client cannot see when cancelled tasks end, and until then they may create files
 
 
 def start(name: str, settings: dict[str, str]) -> SparkSession:
@@ -40,5 +43,6 @@ def needs_work_folder(spark: SparkSession) -> bool:
 def cancel_jobs(spark: SparkSession) -> None:
     if is_connect(spark):
         spark.interruptAll()
+        time.sleep(_SECONDS_FOR_TASKS)
     else:
         classic.cancel_jobs(spark)

@@ -47,8 +47,9 @@ def fitting_types(cells: pa.ChunkedArray) -> list[pa.DataType]:
         types += [pa.int64()] * bool((numbers % 1 == 0).all()) + [pa.float64()]
     if matches(words, "true|false").all():
         types.append(pa.bool_())
-    with suppress(pa.ArrowInvalid):
-        types.append(words.cast(pa.date32()).type)
+    for kind in (pa.date32(), pa.timestamp("us")):
+        with suppress(pa.ArrowInvalid):
+            types.append(pc.utf8_upper(words).cast(kind).type)
     return types
 
 
@@ -64,7 +65,7 @@ def as_type(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedA
         return cells
     if kind in (pa.int64(), pa.float64()):
         return pa.array(as_numbers(cells), from_pandas=True).cast(kind)
-    return _given(cells).cast(kind)
+    return pc.utf8_upper(_given(cells)).cast(kind)
 
 
 def _given(cells: pa.ChunkedArray) -> pa.Array:

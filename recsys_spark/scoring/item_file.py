@@ -65,7 +65,7 @@ class ItemFile:
     def matching(self, condition: str) -> Sharded[pa.Array]:
         """The ids of the items for which a condition in Spark SQL is true.
 
-        A column of text whose cells are all numbers, truth values or dates is given that type first.
+        A column of text whose cells are all numbers, truth values, dates or times is given that type first.
         """
         texts = [field.name for field in list(self.schema)[1:] if pa.types.is_string(field.type)]
         texts = [name for name in texts if name.lower().replace("`", "``") in condition.lower()]

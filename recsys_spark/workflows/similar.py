@@ -32,7 +32,8 @@ def similar(
         ratings: A Spark or pandas DataFrame of `user, item[, rating]`.
         top: The number of neighbours of each id.
         of: Whether to compare `"items"` or `"users"`.
-        allow: The only ids that may be neighbours, as a list or a table. Those of `deny` may not be.
+        allow: The only ids that may be neighbours, as a list or a table.
+        deny: Ids that may not be neighbours, in the same form.
         where: A condition in Spark SQL that a neighbour's row of `items` must meet.
         items: A table with a row for each `item`. Its `title` is added to each neighbour.
         **settings: How to compare and to search, by the keywords below.
@@ -91,7 +92,8 @@ def similar_vectors(
         top: The number of neighbours of each id.
         queries: A second table of `id, vector`. Each of its rows gets a list of `vectors`, and may list the
             row that has its own id. By default the queries are `vectors`, and none lists itself.
-        allow: The only ids that may be neighbours, as a list or a table. Those of `deny` may not be.
+        allow: The only ids that may be neighbours, as a list or a table.
+        deny: Ids that may not be neighbours, in the same form.
         where: A condition in Spark SQL that a neighbour's row of `items` must meet.
         items: A table with a row for each `item`. Its `title` is added to each neighbour.
         **settings: The keywords of `similar`, but for `min_count`. The default metric is `"cosine"`, and the

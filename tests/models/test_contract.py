@@ -98,7 +98,8 @@ def test_a_saved_model_gives_the_same_answers(either, model, lists, cells, tmp_p
     assert json.loads((tmp_path / "model/model.json").read_text())["format_version"] == FORMAT_VERSION
     with rs.load(either, tmp_path / "model") as loaded:
         again = loaded.recommend(top=5).toPandas().sort_values(["user", "rank"], ignore_index=True)
-        assert again.equals(lists)
+        assert again.drop(columns="score").equals(lists.drop(columns="score"))
+        np.testing.assert_allclose(again.score, lists.score, rtol=2e-7)  # the last bit of a float32
         assert loaded.settings == model.settings and loaded.scorer == model.scorer
         np.testing.assert_array_equal(predicted(loaded, MATRIX), cells)
 
