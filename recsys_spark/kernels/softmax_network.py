@@ -11,6 +11,9 @@ from recsys_spark.kernels.sparse import Csr
 
 _PRIOR_STRENGTH = 3  # L2 regularization towards the prior, in lists
 _WEIGHT_DECAY = 3
+# Rounding differs with the number of blocks. A step in relu's slope would amplify it into another network, and so
+# would Adam, where a gradient is nothing but rounding.
+_RAMP, _EPSILON = 0.25, 0.01
 _UNITS, _STEPS, _BATCH, _LEARNING_RATE = 16, 400, 64, 0.02
 
 
@@ -88,9 +91,10 @@ def fit_network(examples: Examples, seed: int) -> tuple[np.ndarray, np.ndarray, 
     for step, drawn in enumerate(batches, 1):
         batch = examples.take(drawn).weighted(mass.sum() / _BATCH / mass[drawn])
         np.divide(batch.features - mean, spread, out=batch.features)
-        units = np.maximum(batch.features @ hidden + biases, 0)
+        inputs = batch.features @ hidden + biases
+        units = np.maximum(inputs, 0)
         _, errors = batch.cross_entropy(batch.features @ linear + units @ output)
-        through = (units > 0) * errors[:, None]
+        through = (0.5 + inputs / _RAMP).clip(0, 1) * errors[:, None]
         gradients = (
             errors @ batch.features + _WEIGHT_DECAY * linear,
             batch.features.T @ through * output + _WEIGHT_DECAY * hidden,
@@ -103,5 +107,5 @@ def fit_network(examples: Examples, seed: int) -> tuple[np.ndarray, np.ndarray, 
         ):
             momentum += 0.1 * (gradient - momentum)
             variance += 0.01 * (gradient**2 - variance)
-            parameter -= rate * momentum / (np.sqrt(variance / (1 - 0.99**step)) + 1e-8)
+            parameter -= rate * momentum / (np.sqrt(variance / (1 - 0.99**step)) + _EPSILON)
     return linear / spread, hidden / spread[:, None], biases - mean / spread @ hidden, output

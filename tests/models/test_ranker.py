@@ -198,3 +198,14 @@ def test_the_network_learns_an_interaction_that_no_line_can():
     linear, hidden, biases, output = fit_network(examples, seed=0)
     scores = examples.features @ linear + np.maximum(examples.features @ hidden + biases, 0) @ output
     assert np.corrcoef(scores, examples.features.prod(axis=1))[0, 1] > 0.9
+
+
+def test_the_network_does_not_amplify_rounding():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(600 * 50, 12)).astype(np.float32)
+    gains = (features[:, 0] * features[:, 1] + rng.normal(size=len(features)) > 3).astype(np.float32)
+    rounded = features * (1 + 1e-6 * rng.normal(size=features.shape)).astype(np.float32)
+    one, other = (
+        fit_network(Examples(each, gains, np.full(600, 50)), seed=0) for each in (features, rounded)
+    )
+    np.testing.assert_allclose(one[1], other[1], atol=1e-3)
