@@ -21,7 +21,7 @@ def cluster(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def local(cluster, tmp_path_factory):
+def local_outputs(cluster, tmp_path_factory):
     """What every job writes in local mode."""
     folder = tmp_path_factory.mktemp("local")
     cluster.submit(

@@ -32,8 +32,8 @@ def test_every_command_has_a_job_file_that_is_called():
 
 
 @pytest.mark.parametrize("name", results.OUTPUTS)
-def test_the_cluster_writes_what_local_mode_does(printed, store, local, name):
-    results.assert_same_output(name, store, local)
+def test_the_cluster_writes_what_local_mode_does(printed, store, local_outputs, name):
+    results.assert_same_output(name, store, local_outputs)
 
 
 def test_the_executors_had_neither_the_checkout_nor_a_cache_and_shared_no_folder(printed, cluster):
@@ -50,12 +50,12 @@ def test_no_work_folder_is_left(printed, store):
 
 
 def test_a_driver_killed_as_it_saves_leaves_the_earlier_model_and_the_next_job_tidies_up(
-    cluster, local, tmp_path
+    cluster, local_outputs, tmp_path
 ):
     """tests/store/test_interruptions.py looks at every other moment."""
-    out = shutil.copytree(local / "als", tmp_path / "model")
+    out = shutil.copytree(local_outputs / "als", tmp_path / "model")
     earlier = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
-    arguments = local / "log", "--model", "popular", "--out", out, "--overwrite"
+    arguments = local_outputs / "log", "--model", "popular", "--out", out, "--overwrite"
     driver = cluster.launch(every_job.JOBS / "train.py", *arguments)
     wait_for(lambda: any(out.glob("tables-*/*/_temporary")) or driver.poll() is not None)
     assert driver.poll() is None, driver.log.read_text()

@@ -18,14 +18,14 @@ pytestmark = pytest.mark.scale
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_a_job_file_submitted_by_itself_writes_what_local_mode_does(cluster, local, tmp_path, name):
-    job, arguments = next(call for call in every_job.calls(local) if call[0].stem == name)
+def test_a_job_file_submitted_by_itself_writes_what_local_mode_does(cluster, local_outputs, tmp_path, name):
+    job, arguments = next(call for call in every_job.calls(local_outputs) if call[0].stem == name)
     if name == "describe":
         assert "6,000" in cluster.submit(job, *arguments)
         return
     out = Path(arguments[-1]).name
     cluster.submit(job, *arguments[:-1], tmp_path / out)
-    results.assert_same_output(out, tmp_path, local)
+    results.assert_same_output(out, tmp_path, local_outputs)
 
 
 def test_two_jobs_saving_to_one_path_leave_the_whole_model_of_one(cluster, tmp_path):
